@@ -10,8 +10,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 const BATCH_BYTES: usize = 64 << 20;
 const SHARED_STREAMS: usize = 8;
-/// How many batches one query may read ahead.
-const READ_AHEAD: usize = 8;
+/// With a query's own batch, one for each of its streams. Further ones would only go cold in the queue.
+const READ_AHEAD: usize = 3;
 /// How long a query with nothing to deliver waits for room that stalled consumers may hold, before it overdraws.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -148,9 +148,9 @@ mod tests {
     async fn a_stalled_query_leaves_a_stream_and_room_to_every_other() {
         let pool = Pool::new(100);
         let (stalled, other) = (Share::of(pool.clone()), Share::of(pool.clone()));
-        let held = (hoard(|| stalled.stream()), hoard(|| stalled.room(10)));
-        assert_eq!((held.0.len(), held.1.len()), (1 + SHARED_STREAMS, 5));
-        assert_eq!((hoard(|| other.stream()).len(), hoard(|| other.room(10)).len()), (1, 1));
+        let held = (hoard(|| stalled.stream()), hoard(|| stalled.room(20)));
+        assert_eq!((held.0.len(), held.1.len()), (1 + SHARED_STREAMS, 2));
+        assert_eq!((hoard(|| other.stream()).len(), hoard(|| other.room(20)).len()), (1, 1));
         drop(held);
         assert_eq!(*pool.used.borrow(), 0);
     }

@@ -6,7 +6,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const SHARED: u64 = 32 << 20;
+/// Two full batches for each of six partitions. With more, records leave the CPU's cache before they are sent.
+const SHARED: u64 = 16 << 20;
 const RESERVED: u64 = 1 << 20;
 const CHUNK: u64 = 64 << 10;
 /// What librdkafka allocates for a record and its headers, beside their bytes.
@@ -15,14 +16,14 @@ pub(super) const RECORD_OVERHEAD: usize = 512;
 /// The chunks that all producers hold.
 pub(super) static POOL: AtomicU64 = AtomicU64::new(0);
 
-/// One producer's part. One thread spends and one refunds.
+/// One producer's part. One thread spends; any may refund.
 pub(super) struct Account {
     pool: &'static AtomicU64,
     spent: Counter,
     refunded: Counter,
 }
 
-/// On a cache line of its own, as each is written by another thread.
+/// On a cache line of its own, as the two may be written by different threads.
 #[derive(Default)]
 #[repr(align(128))]
 struct Counter(AtomicU64);
@@ -97,7 +98,7 @@ mod tests {
         let accounts: Vec<_> = (0..16).map(|_| Account::new(&POOL)).collect();
         let held: Vec<_> = accounts.iter().map(fill).collect();
         assert!(held[0] >= SHARED - CHUNK && held.iter().all(|held| *held >= RESERVED - CHUNK), "{held:?}");
-        assert!(held.iter().sum::<u64>() <= 48 << 20);
+        assert!(held.iter().sum::<u64>() <= SHARED + 16 * RESERVED);
         accounts[0].refund(held[0] as usize);
         assert!(fill(&accounts[1]) > RESERVED);
         drop(accounts);

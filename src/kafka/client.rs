@@ -11,14 +11,14 @@ use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
-use rdkafka::producer::{BaseProducer, DeliveryResult, ProducerContext};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
 use tokio_util::sync::CancellationToken;
 
+use super::deliveries::Deliveries;
 use super::fault::Fault;
 use super::health::Health;
 use super::properties::{self, Role};
 use super::token::Tokens;
-use super::writer::Deliveries;
 use crate::model::{Error, GoogleTokens, KafkaSettings, Result, printable};
 
 /// How soon a client's thread notices that the client was dropped. Events are served as they come.
@@ -77,7 +77,13 @@ impl Clients {
     }
 
     pub(super) fn producer(&self, role: &Role<'_>, deliveries: Arc<Deliveries>) -> Result<Served<Producer>> {
-        self.build(role, deliveries, |producer: &Producer| producer.poll(SERVE_STEP))
+        self.build(role, deliveries, |producer: &Producer| {
+            if producer.context().own.has_sender_served() {
+                thread::sleep(SERVE_STEP)
+            } else {
+                producer.poll(SERVE_STEP)
+            }
+        })
     }
 
     fn build<T, K>(&self, role: &Role<'_>, own: T, serve: fn(&K)) -> Result<Served<K>>

@@ -4,6 +4,7 @@ mod budget;
 mod client;
 mod cluster;
 mod create;
+mod deliveries;
 mod fault;
 mod health;
 mod native;

@@ -9,10 +9,10 @@ use rdkafka::producer::Producer as _;
 
 use super::Kafka;
 use super::cluster::{self, Found};
+use super::deliveries::Deliveries;
 use super::fault::Doing;
 use super::health::PATIENCE;
 use super::properties::Role;
-use super::writer::Deliveries;
 use crate::model::{ErrorKind, Result, TopicInfo, TopicSpec};
 
 impl Kafka {

@@ -3,18 +3,16 @@
 //! Kafka commits a transaction without a record that `send` refused, so any failure ends this writer for good: nothing
 //! is committed after it. It never initialises twice either, since that would fence a rival back.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::Message;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{DeliveryResult, Producer as _};
+use rdkafka::producer::Producer as _;
 
-use super::budget::{Account, POOL, RECORD_OVERHEAD};
+use super::budget::RECORD_OVERHEAD;
 use super::client::{Producer, Served, Shared};
 use super::cluster::{self, Cluster, Found};
+use super::deliveries::Deliveries;
 use super::fault::{Doing, Fault};
 use super::health::{PATIENCE, STEP};
 use super::native::{self, Outbox};
@@ -40,43 +38,6 @@ pub(super) struct Writer {
     /// The records queued in the open transaction; 0 if none is open.
     queued: u64,
     failed: Option<Error>,
-}
-
-/// What the delivery reports have said, written by the producer's event thread.
-pub(super) struct Deliveries {
-    account: Account,
-    /// Records and last offset of each partition, in the open transaction.
-    acked: Vec<(AtomicU64, AtomicI64)>,
-    failure: OnceLock<Code>,
-}
-
-impl Deliveries {
-    pub(super) fn new(partitions: usize) -> Self {
-        let acked = (0..partitions).map(|_| Default::default()).collect();
-        Self { account: Account::new(&POOL), acked, failure: OnceLock::new() }
-    }
-
-    pub(super) fn report(&self, result: &DeliveryResult<'_>, cost: usize) {
-        match result {
-            Ok(message) => {
-                if let Some((records, last_offset)) = self.acked.get(message.partition() as usize) {
-                    records.fetch_add(1, Relaxed);
-                    // A batch that the broker took for a duplicate comes back without offsets.
-                    last_offset.fetch_max(message.offset(), Relaxed);
-                }
-            }
-            Err((error, _)) => drop(self.failure.set(error.rdkafka_error_code().unwrap_or(Code::Fail))),
-        }
-        self.account.refund(cost);
-    }
-
-    fn take(&self) -> Vec<Acked> {
-        let take = |(records, last): &(AtomicU64, AtomicI64)| Acked {
-            records: records.swap(0, Relaxed),
-            last_offset: last.swap(0, Relaxed),
-        };
-        self.acked.iter().map(take).collect()
-    }
 }
 
 impl Writer {
@@ -169,7 +130,10 @@ impl Writer {
     fn admit(&mut self, cost: usize) -> Result<()> {
         let account = &self.deliveries.account;
         if account.needs_room(cost) {
-            self.wait(&self.topic, || account.has_room(cost) || self.flush(BUDGET_STEP))?;
+            self.wait(&self.topic, || {
+                self.deliveries.serve(|| self.producer.poll(Duration::ZERO));
+                account.has_room(cost) || self.flush(BUDGET_STEP)
+            })?;
         }
         if self.queued == 0 {
             self.producer.begin_transaction().map_err(|error| self.explain(error.into(), &self.topic))?;
@@ -208,7 +172,7 @@ impl Writer {
         loop {
             let done = done();
             let refunded = account.refunded();
-            if let Some(&code) = self.deliveries.failure.get() {
+            if let Some(code) = self.deliveries.failure() {
                 return Err(self.explain(code.into(), topic));
             }
             if done {

@@ -39,10 +39,12 @@ pub(super) fn pause_if_asked(step: Step, stop: &CancellationToken) {
     }
 }
 
-/// `VIEWTIDE_COMMIT_EVERY=<n>` commits after every n records.
+/// `VIEWTIDE_COMMIT_EVERY=<n>` commits after every n records. There is a worker on any machine, since the simulation
+/// has none.
 pub(super) fn adjust(tuning: Tuning) -> Tuning {
     let records = env::var("VIEWTIDE_COMMIT_EVERY").ok().and_then(|records| records.parse().ok());
-    Tuning { commit_after_records: records.unwrap_or(tuning.commit_after_records), ..tuning }
+    let commit_after_records = records.unwrap_or(tuning.commit_after_records);
+    Tuning { commit_after_records, workers: tuning.workers.max(1), ..tuning }
 }
 
 /// `VIEWTIDE_REPAIR_BYTES=<n>` makes a round of `verify --repair` hold only so many bytes of keys.

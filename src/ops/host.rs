@@ -55,10 +55,11 @@ impl Drop for ViewHost<'_> {
     }
 }
 
-/// Half of the cores, as reading and producing take the rest. Each view gets as many, since any may be the large one.
+/// Just under half of the cores, as reading and producing take the rest: on two, a worker would only move each row
+/// between their caches. Each view gets as many, since any may be the large one.
 pub(super) fn tuning() -> Tuning {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let tuning = Tuning { workers: (cores / 2).min(MAX_WORKERS), ..Tuning::default() };
+    let tuning = Tuning { workers: ((cores - 1) / 2).min(MAX_WORKERS), ..Tuning::default() };
     #[cfg(feature = "failpoints")]
     let tuning = super::failpoints::adjust(tuning);
     tuning

@@ -11,7 +11,7 @@ use crate::model::{Next, Result, Rows};
 /// How long the serial stage may go without a turn, which it needs to commit and to notice an interrupt.
 const HEARTBEAT: Duration = Duration::from_millis(200);
 /// Batches are cut to about this size, so that what is made of them stays small and in cache.
-pub(super) const SLICE_BYTES: usize = 512 << 10;
+pub(super) const SLICE_BYTES: usize = 256 << 10;
 
 /// Returns `Ok` only if the result is proven complete. `apply` gets `None` while the source stalls.
 pub(crate) fn drain<T: Send>(
@@ -59,4 +59,59 @@ fn slices(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     let step = rows.div_ceil(bytes / SLICE_BYTES + 1).max(1);
     (0..rows).step_by(step).map(move |start| batch.slice(start, step.min(rows - start)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicI64, Ordering};
+
+    use arrow_array::cast::AsArray;
+    use arrow_array::types::Int64Type;
+    use arrow_array::{ArrayRef, Int64Array};
+
+    use super::*;
+    use crate::model::{Batch, Error};
+
+    const BATCHES: i64 = 6;
+    /// Enough for several slices.
+    const ROWS: i64 = SLICE_BYTES as i64 / 3;
+
+    /// Counts up from 0, and then ends as it is told to.
+    struct Numbers(AtomicI64, Result<()>);
+
+    impl Rows for Numbers {
+        fn next(&self, _: Duration) -> Result<Next> {
+            let batch = self.0.fetch_add(1, Ordering::Relaxed);
+            if batch >= BATCHES {
+                return self.1.clone().map(|()| Next::Complete);
+            }
+            let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(batch * ROWS..(batch + 1) * ROWS));
+            Ok(Next::Batch(Batch { rows: RecordBatch::try_from_iter([("n", numbers)]).unwrap(), _lease: Box::new(()) }))
+        }
+
+        fn total(&self) -> Option<u64> {
+            None
+        }
+    }
+
+    fn drained(workers: usize, end: Result<()>, applied: Result<()>) -> Result<Vec<i64>> {
+        let mut all = Vec::new();
+        let prepare = |slice: &RecordBatch| Ok(slice.column(0).as_primitive::<Int64Type>().values().to_vec());
+        drain(&Numbers(AtomicI64::new(0), end), workers, prepare, |numbers| {
+            all.extend(numbers.into_iter().flatten());
+            applied.clone()
+        })?;
+        all.sort_unstable();
+        Ok(all)
+    }
+
+    #[test]
+    fn any_number_of_workers_applies_each_row_once_and_hides_no_failure() {
+        for workers in [0, 1, 4] {
+            assert!(drained(workers, Ok(()), Ok(())).unwrap().into_iter().eq(0..BATCHES * ROWS));
+            assert_eq!(drained(workers, Err(Error::refused("short")), Ok(())).unwrap_err().fact(), "short");
+            assert_eq!(drained(workers, Ok(()), Err(Error::refused("full"))).unwrap_err().fact(), "full");
+        }
+    }
 }

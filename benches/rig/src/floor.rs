@@ -25,7 +25,7 @@ const SETTINGS: [(&str, &str); 13] = [
     ("enable.metrics.push", "false"),
     ("linger.ms", "50"),
     ("message.max.bytes", "1048588"),
-    ("queue.buffering.max.messages", "25000"),
+    ("queue.buffering.max.messages", "12500"),
     ("reconnect.backoff.max.ms", "1000"),
     ("reconnect.backoff.ms", "20"),
     ("retry.backoff.ms", "10"),
