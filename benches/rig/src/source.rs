@@ -1,5 +1,6 @@
 //! The scripted BigQuery server, with the synthetic view behind it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, RwLock};
 
 use arrow_array::cast::AsArray;
@@ -28,10 +29,13 @@ pub(crate) fn serve(rows: usize, wide: bool) -> Result<()> {
     let server = Server::start(move |query| answer(&served.read().expect("no writer panics"), query));
     server.set(|rules| rules.keeps_messages = rows <= KEPT_ROWS);
     println!("{}", server.url);
+    // The server knows a message that it has made by where its batch lies, so a day keeps its batches.
+    let mut days = HashMap::new();
     for line in std::io::stdin().lines() {
         let numbers: Vec<usize> = line?.split_whitespace().map(str::parse).collect::<std::result::Result<_, _>>()?;
         let (day, stamp) = (*numbers.first().ok_or("a line needs a day")?, numbers.get(1).copied());
-        *table.write().expect("no reader panics") = table_of(view.batches(day, stamp));
+        let batches = days.entry((day, stamp)).or_insert_with(|| view.batches(day, stamp));
+        *table.write().expect("no reader panics") = table_of(batches.clone());
         println!("{}", if stamp.is_some() { Tally::default() } else { view.changes(day) }.json());
     }
     Ok(())
