@@ -21,6 +21,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use self::failure::Failure;
+pub(crate) use self::failure::INCOMPATIBLE_REMEDY;
 use crate::model::{Error, GoogleTokens, Registry, RegistryAuth, RegistrySettings, Result, Secret};
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(15);

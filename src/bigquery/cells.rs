@@ -14,7 +14,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Vis
 
 use super::conform::{decimals, each, list, structure};
 use super::scalar;
-use crate::model::{Column, ColumnType};
+use crate::model::{Column, ColumnType, calendar};
 
 /// A value without its `{"f": ...}` and `{"v": ...}` wrappers. A row, a record and an array are all lists.
 #[derive(Debug, PartialEq)]
@@ -57,10 +57,10 @@ pub(super) fn array(cells: &[&Cell], ty: &ColumnType) -> Option<ArrayRef> {
         &ColumnType::Decimal { precision, scale } => {
             decimals(each(texts()?, |text| scalar::decimal(text, scale))?, precision, scale)?
         }
-        ColumnType::Date => Arc::new(each::<_, _, Date32Array>(texts()?, scalar::days)?),
-        ColumnType::Time => Arc::new(each::<_, _, Time64MicrosecondArray>(texts()?, scalar::time_micros)?),
+        ColumnType::Date => Arc::new(each::<_, _, Date32Array>(texts()?, calendar::date_days)?),
+        ColumnType::Time => Arc::new(each::<_, _, Time64MicrosecondArray>(texts()?, calendar::time_micros)?),
         ColumnType::Timestamp => Arc::new(instants(scalar::timestamp_micros)?),
-        ColumnType::DateTime => Arc::new(instants(scalar::datetime_micros)?),
+        ColumnType::DateTime => Arc::new(instants(calendar::datetime_micros)?),
         ColumnType::Interval => Arc::new(each::<_, _, StringArray>(texts()?, scalar::canonical_interval)?),
         ColumnType::Array(item) => arrays(cells, item)?,
         ColumnType::Struct(fields) => records(cells, fields)?,

@@ -50,12 +50,6 @@ impl Layout {
         self.batch(|index, ty| cells::array(&rows.iter().map(|row| row.field(index)).collect::<Option<Vec<_>>>()?, ty))
     }
 
-    /// The memory that a batch's values take. Arrow's own measure counts a shared message once for each buffer.
-    pub(super) fn bytes(batch: &RecordBatch) -> usize {
-        let bytes = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(array.get_array_memory_size());
-        batch.columns().iter().map(bytes).sum()
-    }
-
     fn batch(&self, array: impl Fn(usize, &ColumnType) -> Option<ArrayRef>) -> Result<RecordBatch> {
         let arrays = self.columns.iter().enumerate().map(|(index, Column { name, ty })| {
             array(index, ty).ok_or_else(|| {

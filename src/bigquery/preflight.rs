@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::BigQuery;
 use super::budget::Cost;
-use super::fault::{Cause, Fault};
 use super::job::Execution;
 use crate::model::{Error, Result};
 
@@ -42,10 +41,7 @@ impl BigQuery {
         self.block_on(async {
             let finished = execution.run(0).await?;
             let Some(storage) = &self.service.storage else { return Ok(None) };
-            let opened = match &finished.table {
-                Some(table) => storage.open(table).await.map(drop),
-                None => Err(Fault::new(Cause::Other, "the job names no result table")),
-            };
+            let opened = storage.open(&finished).await.map(drop);
             Ok(Some(opened.map_err(|fault| Error::denied("Storage Read is not available").detail(fault.detail))))
         })
     }

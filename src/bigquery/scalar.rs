@@ -1,11 +1,9 @@
 //! Exact conversions between BigQuery's text forms and numbers. None goes through a float.
 
 use arrow_buffer::i256;
-use jiff::civil::{Date, DateTime, Time, date};
 
 use crate::model::ColumnType;
 
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 const TEN: i256 = i256::from_i128(10);
 const NANOS_A_SECOND: u128 = 1_000_000_000;
 
@@ -40,18 +38,6 @@ pub(super) fn fits(precision: u8, scale: u8) -> impl Fn(&i256) -> bool {
     let unbounded = ColumnType::Decimal { precision, scale } == ColumnType::BIGNUMERIC;
     let limit = TEN.checked_pow(precision.into()).filter(|_| !unbounded);
     move |value| limit.is_none_or(|limit| -limit < *value && *value < limit)
-}
-
-pub(super) fn days(text: &str) -> Option<i32> {
-    (text.parse::<Date>().ok()?.duration_since(EPOCH.date()).as_hours() / 24).try_into().ok()
-}
-
-pub(super) fn time_micros(text: &str) -> Option<i64> {
-    text.parse::<Time>().ok()?.duration_since(Time::midnight()).as_micros().try_into().ok()
-}
-
-pub(super) fn datetime_micros(text: &str) -> Option<i64> {
-    text.parse::<DateTime>().ok()?.duration_since(EPOCH).as_micros().try_into().ok()
 }
 
 /// Microseconds, as asked for; or seconds with a point or an exponent, from a server that ignores the request.

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::conform::Layout;
 use super::describe::describe;
-use super::fault::{Cause, Fault};
+use super::fault::Fault;
 use super::job::{Execution, Finished};
 use super::pages::{FIRST_PAGE_ROWS, PAGE_BYTES, Pages};
 use super::rows::{Feeder, QueryRows, Queue};
 use super::storage::Storage;
 use super::{BigQuery, Service, sql};
-use crate::model::{Description, Job, Query, ReadMode, Result, Rows, Shape, Source, View};
+use crate::model::{Batch, Description, Job, Query, ReadMode, Result, Rows, Shape, Source, View};
 
 /// A page's JSON, its parsed cells and its batch are in memory together.
 const PAGE_MEMORY: usize = 3 * PAGE_BYTES;
@@ -73,11 +73,7 @@ async fn feed(execution: &Execution, layout: Arc<Layout>, queue: &Arc<Queue>) ->
     }
     queue.wanted.cancelled().await;
     if let Some(storage) = storage(service) {
-        let opened = match &finished.table {
-            Some(table) => storage.open(table).await,
-            None => Err(Fault::new(Cause::Other, "the job names no result table")),
-        };
-        match opened {
+        match storage.open(&finished).await {
             Ok(session) => return storage.read(session, layout, queue).await,
             Err(fault) => fall_back(service, fault)?,
         }
@@ -110,7 +106,7 @@ async fn feed_pages(service: &Service, finished: Finished, layout: &Layout, queu
         let mut room = queue.share.room(if pages.will_fetch() { PAGE_MEMORY } else { 0 }).await;
         let Some(rows) = pages.next().await? else { return Ok(()) };
         let rows = layout.parse(&rows)?;
-        room.lease.resize(Layout::bytes(&rows));
+        room.lease.resize(Batch::bytes_of(&rows));
         queue.push(rows, room)?;
     }
 }

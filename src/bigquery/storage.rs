@@ -13,7 +13,6 @@ use gcp_bigquery_client::google::cloud::bigquery::storage::v1::{
     ArrowSerializationOptions, CreateReadSessionRequest, DataFormat, ReadRowsRequest, ReadRowsResponse, ReadSession,
     read_rows_response, read_session,
 };
-use gcp_bigquery_client::model::table_reference::TableReference;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::metadata::AsciiMetadataValue;
@@ -23,8 +22,9 @@ use tonic::{Request, Streaming};
 use super::api::{Api, USER_AGENT, USER_PROJECT};
 use super::conform::Layout;
 use super::fault::{Backoff, CONNECT_TIMEOUT, Cause, Fault, SILENCE, repeat};
+use super::job::Finished;
 use super::rows::Queue;
-use crate::model::{BigQuerySettings, Error, ReadMode, Result};
+use crate::model::{Batch, BigQuerySettings, Error, ReadMode, Result};
 
 const GOOGLE: &str = "https://bigquerystorage.googleapis.com";
 const STREAMS_A_QUERY: i32 = 4;
@@ -60,7 +60,8 @@ impl Storage {
         Ok(Some(Self { client, api, parent: format!("projects/{}", settings.billing_project) }))
     }
 
-    pub(super) async fn open(&self, table: &TableReference) -> Result<ReadSession, Fault> {
+    pub(super) async fn open(&self, job: &Finished) -> Result<ReadSession, Fault> {
+        let table = job.table.as_ref().ok_or_else(|| Fault::new(Cause::Other, "the job names no result table"))?;
         let table = format!("projects/{}/datasets/{}/tables/{}", table.project_id, table.dataset_id, table.table_id);
         let lz4 = ArrowSerializationOptions { buffer_compression: CompressionCodec::Lz4Frame.into() };
         let options = read_session::TableReadOptions {
@@ -120,7 +121,7 @@ impl Storage {
             let Some(read_rows_response::Rows::ArrowRecordBatch(batch)) = message.rows else { continue };
             let Some(rows) = decoder.decode(batch.serialized_record_batch)? else { continue };
             if rows.num_rows() > 0 {
-                (offset, bytes, backoff) = (offset + rows.num_rows() as i64, Layout::bytes(&rows), None);
+                (offset, bytes, backoff) = (offset + rows.num_rows() as i64, Batch::bytes_of(&rows), None);
                 room.lease.resize(bytes);
                 queue.push(rows, room)?;
             }

@@ -8,7 +8,6 @@ use clap::Args;
 
 use super::args::Views;
 use super::output::{Table, bytes, count};
-use super::sync::status_word;
 use super::{Exit, Shell};
 use crate::model::{LedgerEntry, Report, Result, printable};
 use crate::ops::history::history;
@@ -51,7 +50,7 @@ fn table(runs: &[LedgerEntry]) -> String {
         let words = [
             format!("{started_at:.0}"),
             report.view.clone(),
-            status_word(report.status).to_owned(),
+            report.status.word().to_owned(),
             report.watermark.as_deref().unwrap_or("-").to_owned(),
             format!("{:.1} s", finished_at.duration_since(*started_at).as_secs_f64()),
         ];

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::args::Views;
 use super::output::{Table, bytes, count};
-use super::sync::{RunFlags, status_word};
+use super::sync::RunFlags;
 use super::{Exit, Shell};
 use crate::model::{Report, Result};
 use crate::ops::Services;
@@ -76,7 +76,7 @@ fn diff(reports: &[&Report]) -> String {
     for report in reports {
         let Report { created, updated, deleted, unchanged, deletes_held, skipped, .. } = **report;
         let counts = [created, updated, deleted, unchanged, deletes_held, skipped].map(count);
-        let words = [report.view.clone(), status_word(report.status).to_owned()];
+        let words = [report.view.clone(), report.status.word().to_owned()];
         table.row(words.into_iter().chain(counts).chain([bytes(report.bytes_billed)]));
     }
     format!("{}\nThis is what a run would send now. Nothing was sent.", table.render())

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::args::Views;
 use super::output::{Table, count};
-use super::sync::status_word;
 use super::{Exit, Shell};
 use crate::model::{Result, Status, printable};
 use crate::ops::status::{Limits, Overview, ViewStatus, status};
@@ -44,7 +43,7 @@ fn text(Overview { at, views }: &Overview) -> String {
         let activity = facts.running.as_ref().map(|_| ", running").or(facts.waiting_for_source.then_some(", waiting"));
         let cells = [
             Some(view.view.clone()),
-            Some(format!("{}{}", status_word(view.status), activity.unwrap_or_default())),
+            Some(format!("{}{}", view.status.word(), activity.unwrap_or_default())),
             when(facts.last_success_at),
             facts.watermark.clone(),
             when(facts.watermark_moved_at).map(|moved| moved + if view.idle { ", idle" } else { "" }),

@@ -7,7 +7,7 @@ use clap::Args;
 use super::args::Views;
 use super::output::{Table, bytes, count};
 use super::{Exit, Shell};
-use crate::model::{CursorKind, Report, Result, RunReport, Status};
+use crate::model::{CursorKind, Report, Result, RunReport};
 use crate::ops::{Services, failed_views, metrics, sync_views};
 use crate::sync::Options;
 
@@ -89,17 +89,9 @@ pub(super) fn summary(reports: &[Report]) -> String {
     );
     for report in reports {
         let Report { pulled, created, updated, unchanged, deleted, deletes_held, skipped, .. } = *report;
-        let words = [&report.view, status_word(report.status), report.watermark.as_deref().unwrap_or("-")];
+        let words = [&report.view, report.status.word(), report.watermark.as_deref().unwrap_or("-")];
         let counts = [pulled, created, updated, unchanged, deleted, deletes_held, skipped].map(count);
         table.row(words.map(str::to_owned).into_iter().chain(counts).chain([bytes(report.bytes_billed)]));
     }
     table.render()
-}
-
-pub(super) fn status_word(status: Status) -> &'static str {
-    match status {
-        Status::Ok => "ok",
-        Status::Attention => "attention",
-        Status::Failed => "failed",
-    }
 }

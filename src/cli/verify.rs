@@ -4,7 +4,6 @@ use clap::Args;
 
 use super::args::Views;
 use super::output::{Table, bytes, count};
-use super::sync::status_word;
 use super::{Exit, Shell};
 use crate::model::{Result, printable};
 use crate::ops::Services;
@@ -40,7 +39,7 @@ fn text(verdicts: &[Verdict]) -> String {
                 [*rows, *matching, pending, missing.count, extra.count, different.count].map(count)
             },
         );
-        let words = [verdict.view.clone(), status_word(verdict.status).to_owned()];
+        let words = [verdict.view.clone(), verdict.status.word().to_owned()];
         table.row(words.into_iter().chain(counts).chain([bytes(verdict.bytes_billed)]));
         let lines = Vec::from_iter(details(verdict).iter().map(|line| printable(line)));
         if !lines.is_empty() {

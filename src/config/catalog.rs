@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 /// The names that a history view's partition column may have.
-pub(crate) const HISTORY_DATES: [&str; 2] = ["event_date", "snapshot_date"];
+const HISTORY_DATES: [&str; 2] = ["event_date", "snapshot_date"];
 /// A connector re-sync bumps this column with no real change.
 pub(crate) const NOISY_COLUMN: &str = "lastUpdated";
 
@@ -49,6 +49,11 @@ pub(crate) enum Key {
 }
 
 impl Entry {
+    /// For [`crate::model::View::history_dates`].
+    pub(crate) fn history_dates(&self) -> Vec<String> {
+        if self.history { HISTORY_DATES.map(str::to_owned).into() } else { Vec::new() }
+    }
+
     /// Whether the view has several rows per entity, which a key of `id` alone would collapse.
     pub(crate) fn is_multi_grain(&self) -> bool {
         match &self.key {

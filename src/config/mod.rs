@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 mod document;
 mod kafka;
 mod keys;
+mod literal;
 mod properties;
 mod registry;
 mod scalar;
@@ -22,6 +23,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+pub(crate) use literal::{toml_list, toml_name};
 pub(crate) use schedule::Schedule;
 pub(crate) use shard::Shard;
 

@@ -39,9 +39,7 @@ fn resolve(table: &Table, defaults: &ViewTable, home: &BigQuerySettings, topics:
         (None, _) => return Err(no_key(table.header, &source, entry)),
     };
     let mut view = View::new(name, source, &topics.claim(table)?, key);
-    if entry.is_some_and(|entry| entry.history) {
-        view.history_dates = catalog::HISTORY_DATES.map(str::to_owned).into();
-    }
+    view.history_dates = entry.map(Entry::history_dates).unwrap_or_default();
     view.key_format = key_format(&settings, &view)?;
     view.optional_names = settings.lenient_names().filter(|name| !typed_names.contains(*name)).cloned().collect();
     Ok(apply(settings, view))

@@ -53,10 +53,7 @@ impl KeyCodec {
 
     /// Writes Avro under this id of [`Self::schema`], or text without one.
     pub(crate) fn new(key: &[Column], schema_id: Option<u32>) -> Result<Self> {
-        if let Some(column) = key.iter().find(|column| !column.ty.can_be_key()) {
-            return Err(Error::refused(format!("key column {} has the type {}", column.name, column.ty))
-                .remedy("choose scalar columns for `key`, or cast this one to STRING in the view"));
-        }
+        key.iter().try_for_each(Column::require_key_type)?;
         let layout = match (key, schema_id) {
             ([], _) => return Err(Error::config("the key has no columns").remedy("name at least one in `key`")),
             (_, Some(id)) => names::check_distinct(key).map(|()| Layout::Avro(id))?,

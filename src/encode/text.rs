@@ -8,16 +8,12 @@ use arrow_buffer::i256;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::SignedDuration;
-use jiff::civil::{Date, DateTime, Time, date};
+use jiff::civil::DateTime;
 
 use super::cell::{Cell, Clock, Unencodable};
 use crate::model::ColumnType;
+use crate::model::calendar::{DAYS, EPOCH, MICROS_A_DAY, date_days, datetime_micros, time_micros};
 
-/// Civil, because `jiff::Timestamp` ends before BigQuery's last day does.
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
-const MICROS_A_DAY: i64 = 86_400_000_000;
-/// 0001-01-01 to 9999-12-31.
-const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 const MICROS: RangeInclusive<i64> = *DAYS.start() * MICROS_A_DAY..=(*DAYS.end() + 1) * MICROS_A_DAY - 1;
 const OUTSIDE_THE_YEARS: &str = "a date outside the years 1 to 9999";
 
@@ -105,7 +101,6 @@ fn decimal(unscaled: impl fmt::Display, scale: u8, out: &mut Vec<u8>) {
 
 /// Reads what [`write`] writes for a key's type, and some other spellings. Decoded BYTES live in `buffer`.
 pub(super) fn parse<'a>(ty: &ColumnType, text: &'a str, buffer: &'a mut Vec<u8>) -> Option<Cell<'a>> {
-    let micros = |civil: DateTime| i64::try_from(civil.duration_since(EPOCH).as_micros()).ok();
     Some(match *ty {
         ColumnType::Bool => Cell::Bool(text.parse().ok()?),
         ColumnType::Int64 => Cell::Int(text.parse().ok()?),
@@ -119,10 +114,10 @@ pub(super) fn parse<'a>(ty: &ColumnType, text: &'a str, buffer: &'a mut Vec<u8>)
             Cell::Decimal(unscaled(text, scale)?.to_i128()?, scale)
         }
         ColumnType::Decimal { scale, .. } => Cell::WideDecimal(unscaled(text, scale)?, scale),
-        ColumnType::Date => Cell::Date((micros(text.parse::<Date>().ok()?.into())? / MICROS_A_DAY).try_into().ok()?),
-        ColumnType::Time => Cell::Clock(micros(EPOCH.date().to_datetime(text.parse::<Time>().ok()?))?, Clock::Time),
-        ColumnType::Timestamp => Cell::Clock(micros(text.strip_suffix('Z')?.parse().ok()?)?, Clock::Timestamp),
-        ColumnType::DateTime => Cell::Clock(micros(text.parse().ok()?)?, Clock::DateTime),
+        ColumnType::Date => Cell::Date(date_days(text)?),
+        ColumnType::Time => Cell::Clock(time_micros(text)?, Clock::Time),
+        ColumnType::Timestamp => Cell::Clock(datetime_micros(text.strip_suffix('Z')?)?, Clock::Timestamp),
+        ColumnType::DateTime => Cell::Clock(datetime_micros(text)?, Clock::DateTime),
         _ => return None,
     })
 }

@@ -39,8 +39,8 @@ impl Kafka {
 
     /// Initialises transactions under an id that only extends the topic's own, which would fence its writer.
     pub(crate) fn try_transactions(&self, spec: &TopicSpec) -> Result<()> {
-        let (id, bytes) = (format!("{}.viewtide-check", spec.name), Self::as_created(spec)?.max_record_bytes);
-        let role = Role::Writer { id: &id, batch_bytes: bytes, record_bytes: bytes + 1024 };
+        let (id, bytes) = (spec.client_id() + "-check", Self::as_created(spec)?.max_record_bytes);
+        let role = Role::Writer { id: &id, batch_bytes: bytes, record_bytes: bytes };
         let producer = self.0.clients.producer(&role, Arc::new(Deliveries::new(0)))?;
         let (doing, name) =
             (Doing { verb: "start a transaction for", topic: &spec.name, acl: "Write" }, spec.name.clone());
@@ -58,12 +58,13 @@ impl Kafka {
     }
 
     /// Each partition's offsets short of any open transaction, which a reader that does not fence would wait for.
-    pub(crate) fn settled_bounds(&self, topic: &str) -> Result<Vec<Range<i64>>> {
+    pub(crate) fn settled_bounds(&self, spec: &TopicSpec) -> Result<Vec<Range<i64>>> {
+        let topic = spec.name.as_str();
         let bounds = self.0.bounds(topic)?;
         if bounds.iter().all(Range::is_empty) {
             return Ok(bounds);
         }
-        let role = Role::Reader { id: &format!("{topic}.viewtide"), committed: true, follows: false };
+        let role = Role::Reader { id: &spec.client_id(), committed: true, follows: false };
         let (consumer, name, partitions) = (self.0.clients.consumer(&role)?, topic.to_owned(), bounds.len());
         let doing = Doing { verb: "describe", topic, acl: "Read" };
         let ends = self.0.health().ask(doing, &consumer, move |consumer| {

@@ -7,15 +7,11 @@ use rdkafka::types::RDKafkaConfRes;
 
 use crate::model::{Error, KafkaAuth, KafkaSettings, Result};
 
-/// librdkafka applies settings in no order, so each must have one name before a layer can override another.
-const ALIASES: [(&str, &str); 8] = [
+/// librdkafka applies settings in no order, so each must have one name before it can override a default.
+/// The config refuses the protocol's settings under any name.
+const ALIASES: [(&str, &str); 3] = [
     ("compression.codec", "compression.type"),
-    ("delivery.timeout.ms", "message.timeout.ms"),
-    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
-    ("message.send.max.retries", "retries"),
-    ("metadata.broker.list", "bootstrap.servers"),
     ("queue.buffering.max.ms", "linger.ms"),
-    ("request.required.acks", "acks"),
     ("sasl.mechanisms", "sasl.mechanism"),
 ];
 
@@ -40,7 +36,9 @@ const DEFAULTS: [(&str, &str); 15] = [
     ("socket.keepalive.enable", "true"),
 ];
 const TOKEN_DEFAULTS: [(&str, &str); 2] = [("security.protocol", "SASL_SSL"), ("sasl.mechanism", "OAUTHBEARER")];
-const DEFAULT_BATCH_BYTES: usize = 1_000_000;
+const BATCH_BYTES: usize = 1_000_000;
+/// Keeps librdkafka's own size check, which counts framing generously, out of the way of ours.
+const FRAMING: usize = 1024;
 
 /// What a client is for.
 pub(super) enum Role<'a> {
@@ -84,7 +82,6 @@ pub(super) fn config(settings: &KafkaSettings, role: &Role<'_>) -> ClientConfig 
         config.set(name, value.expose());
     }
     set(&mut config, &[("bootstrap.servers", &settings.brokers), ("allow.auto.create.topics", "false")]);
-    config.remove("group.id").remove("transactional.id");
     match *role {
         // Offset queries follow the isolation level, and a partition's end must count uncommitted records.
         Role::Admin => set(&mut config, &[("isolation.level", "read_uncommitted")]),
@@ -95,15 +92,14 @@ pub(super) fn config(settings: &KafkaSettings, role: &Role<'_>) -> ClientConfig 
 }
 
 fn writer(config: &mut ClientConfig, id: &str, batch_bytes: usize, record_bytes: usize) {
-    let wanted = config.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(DEFAULT_BATCH_BYTES);
     let fixed = [
         ("transactional.id", id),
         ("transaction.timeout.ms", "600000"),
         ("enable.idempotence", "true"),
         ("acks", "all"),
         ("delivery.report.only.error", "false"),
-        ("batch.size", &wanted.min(batch_bytes).max(1).to_string()),
-        ("message.max.bytes", &record_bytes.to_string()),
+        ("batch.size", &batch_bytes.clamp(1, BATCH_BYTES).to_string()),
+        ("message.max.bytes", &(record_bytes + FRAMING).to_string()),
         // The send budget bounds the queue.
         ("queue.buffering.max.messages", "0"),
         ("queue.buffering.max.kbytes", "1048576"),
@@ -156,8 +152,7 @@ mod tests {
 
     #[test]
     fn tuning_overrides_a_default_under_either_name_but_never_the_protocol() {
-        let settings =
-            settings(&[("compression.codec", "zstd"), ("request.required.acks", "0"), ("batch.size", "900000")]);
+        let settings = settings(&[("compression.codec", "zstd"), ("acks", "0"), ("batch.size", "900000")]);
         let role = Role::Writer { id: "t.viewtide", batch_bytes: 800, record_bytes: 2000 };
         let native = config(&settings, &role).create_native_config().unwrap();
         let values = ["compression.codec", "acks", "batch.size"].map(|key| native.get(key).unwrap());

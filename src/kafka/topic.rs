@@ -16,14 +16,13 @@ pub(crate) struct KafkaTopic {
     writer: Option<Writer>,
     cluster: Arc<Cluster>,
     spec: TopicSpec,
-    /// The transactional id and the group. One prefix ACL covers them and the topic.
     id: String,
     partitions: usize,
 }
 
 impl KafkaTopic {
     pub(super) fn new(cluster: Arc<Cluster>, spec: TopicSpec) -> Self {
-        Self { writer: None, cluster, id: format!("{}.viewtide", spec.name), spec, partitions: 0 }
+        Self { writer: None, cluster, id: spec.client_id(), spec, partitions: 0 }
     }
 
     /// Visits committed records from these offsets on, as they come. `stop` ends it with [`Error::interrupted`].

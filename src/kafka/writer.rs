@@ -23,8 +23,6 @@ use crate::model::{Acked, Error, ErrorKind, Fingerprint, Outgoing, Result, heade
 const BUDGET_STEP: Duration = Duration::from_millis(5);
 /// A transaction that is not aborted in this time is left to the next run's fence, or to its timeout.
 const ABORT_LIMIT: Duration = Duration::from_millis(500);
-/// Keeps librdkafka's own size check, which counts framing generously, out of the way of ours.
-const FRAMING: usize = 1024;
 
 pub(super) struct Writer {
     data: Outbox,
@@ -45,7 +43,7 @@ impl Writer {
     pub(super) fn fence(cluster: &Cluster, topic: &str, id: &str, data: &Found, runs: &Found) -> Result<Self> {
         let deliveries = Arc::new(Deliveries::new(data.partitions.max(runs.partitions)));
         // A record larger than `batch_bytes` gets a batch of its own, so a small data topic does not hold up a run record.
-        let role = Role::Writer { id, batch_bytes: data.room(), record_bytes: data.room().max(runs.room()) + FRAMING };
+        let role = Role::Writer { id, batch_bytes: data.room(), record_bytes: data.room().max(runs.room()) };
         let producer = cluster.clients.producer(&role, Arc::clone(&deliveries))?;
         let (runs_topic, doing) = (&cluster.settings().runs_topic, writing(topic));
         // Without a broker that is up, librdkafka looks for the coordinator only after 500 ms; and a topic whose

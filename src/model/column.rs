@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use super::{Error, Result};
+
 /// A column or a struct's field. Every one is treated as nullable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Column {
@@ -47,6 +49,14 @@ impl Column {
     /// BigQuery's column names ignore letter case.
     pub(crate) fn is_named(&self, name: &str) -> bool {
         self.name.to_lowercase() == name.to_lowercase()
+    }
+
+    pub(crate) fn require_key_type(&self) -> Result<()> {
+        if self.ty.can_be_key() {
+            return Ok(());
+        }
+        Err(Error::refused(format!("key column {} has the type {}", self.name, self.ty))
+            .remedy("choose scalar columns for `key`, or cast this one to STRING in the view"))
     }
 
     pub(crate) fn arrow(&self) -> Field {

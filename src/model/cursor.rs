@@ -3,20 +3,15 @@
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Int64Type, TimestampMicrosecondType};
-use jiff::civil::{DateTime, date};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::calendar::{self, DAYS, EPOCH, MICROS_A_DAY};
 use super::{ColumnType, Error, Lookback, Result};
 
 /// Days or microseconds since 1970, or the integer itself, as the column's [`CursorKind`] says.
 pub(crate) type Cursor = i64;
-
-const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
-const MICROS_A_DAY: i64 = 86_400_000_000;
-/// 0001-01-01, the first day that BigQuery has.
-const FIRST_DAY: i64 = -719_162;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +35,7 @@ impl CursorKind {
 
     /// The lowest value that BigQuery accepts in a literal.
     pub(crate) fn lowest(self) -> Cursor {
-        self.day().map_or(Cursor::MIN, |day| FIRST_DAY * day)
+        self.day().map_or(Cursor::MIN, |day| DAYS.start() * day)
     }
 
     /// The length of a day; an integer cursor knows no time.
@@ -55,6 +50,11 @@ impl CursorKind {
     /// The cursor of a row that changed at `time`, in UTC.
     pub(crate) fn at(self, time: Timestamp) -> Option<Cursor> {
         self.day().map(|day| time.as_microsecond().div_euclid(MICROS_A_DAY / day))
+    }
+
+    /// Whether `cursor` is further ahead of `now` than a time zone could explain.
+    pub(crate) fn is_over_a_day_ahead(self, cursor: Cursor, now: Option<Cursor>) -> bool {
+        now.zip(self.day()).is_some_and(|(now, day)| cursor > now + day)
     }
 
     /// `lookback` in this cursor's unit, rounded up; `None` if it is a duration for an integer or the reverse.
@@ -90,8 +90,7 @@ impl CursorKind {
             Ok(instant) => Offset::UTC.to_datetime(instant),
             Err(_) => text.trim_end_matches(" UTC").trim_end_matches('Z').parse().ok()?,
         };
-        let micros = i64::try_from(civil.duration_since(EPOCH).as_micros()).ok()?;
-        Some(micros.div_euclid(MICROS_A_DAY / day)).filter(|cursor| *cursor >= self.lowest())
+        Some(calendar::micros(civil)?.div_euclid(MICROS_A_DAY / day)).filter(|cursor| *cursor >= self.lowest())
     }
 
     pub(crate) fn values(self, array: &dyn Array) -> Result<Vec<Option<Cursor>>> {

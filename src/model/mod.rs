@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub(crate) mod arbitrary;
+pub(crate) mod calendar;
 mod change;
 mod column;
 mod cursor;

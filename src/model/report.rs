@@ -32,6 +32,17 @@ pub enum Status {
     Failed,
 }
 
+impl Status {
+    /// As JSON has it.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Attention => "attention",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 /// The outcome of one view's run. Of a failed run, `created`, `updated` and `deleted` count what Kafka committed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -47,10 +47,7 @@ impl Shape {
             }
         }
         let (cursor_kind, lookback) = cursor_of(view, &all[cursor])?;
-        if let Some(column) = key.iter().map(|&i| &all[i]).find(|column| !column.ty.can_be_key()) {
-            return Err(Error::refused(format!("key column {} has the type {}", column.name, column.ty))
-                .remedy("choose scalar columns for `key`, or cast this one to STRING in the view"));
-        }
+        key.iter().try_for_each(|&i| all[i].require_key_type())?;
 
         let wanted = view.columns.as_ref().map(|columns| names.required("columns", columns)).transpose()?;
         let excluded = names.lenient("exclude_columns", &view.exclude_columns)?;

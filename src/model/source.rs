@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, ArrayRef, RecordBatch};
 
 use super::{Column, ColumnType, Cursor, Description, Job, Result, Shape, View};
 
@@ -82,4 +82,12 @@ pub(crate) struct Batch {
     pub rows: RecordBatch,
     /// The batch's share of the process's read budget, returned on drop.
     pub _lease: Box<dyn Send>,
+}
+
+impl Batch {
+    /// The memory that a batch's values take. Arrow's own measure counts a shared message once for each buffer.
+    pub(crate) fn bytes_of(rows: &RecordBatch) -> usize {
+        let bytes = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(array.get_array_memory_size());
+        rows.columns().iter().map(bytes).sum()
+    }
 }

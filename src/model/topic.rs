@@ -55,6 +55,15 @@ pub(crate) struct TopicInfo {
     pub warnings: Vec<String>,
 }
 
+impl TopicInfo {
+    /// The most bytes of key and value that an upsert with these headers may have.
+    pub(crate) fn room(&self, run: &str, source: &str) -> usize {
+        let upsert = Some((&[][..], Fingerprint::default()));
+        self.max_record_bytes
+            .saturating_sub(Outgoing { partition: 0, key: &[], upsert, op: Op::Read, run, source }.size())
+    }
+}
+
 /// What one transaction wrote to one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Acked {

@@ -96,6 +96,11 @@ pub(crate) struct TopicSpec {
 }
 
 impl TopicSpec {
+    /// The transactional id and the group. One prefix ACL covers them and the topic.
+    pub(crate) fn client_id(&self) -> String {
+        format!("{}.viewtide", self.name)
+    }
+
     pub(crate) fn key_subject(&self) -> String {
         format!("{}-key", self.name)
     }
@@ -112,8 +117,7 @@ pub(crate) enum Lookback {
     Count(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnBadRow {
     Fail,
     Skip,

@@ -18,7 +18,7 @@ pub(crate) trait Progress: Sync {
     fn finish(&self, view: &str);
 }
 
-pub(crate) struct Silent;
+pub(super) struct Silent;
 
 impl Progress for Silent {
     fn advance(&self, _: &str, _: Stage, _: u64, _: Option<u64>) {}

@@ -15,8 +15,9 @@ use prometheus_client::registry::Registry;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::services::concurrently;
+use super::services::state_of;
 use super::status::Facts;
+use super::turns::concurrently;
 use crate::config::Config;
 use crate::model::{Error, LedgerEntry, Result, Status, View};
 use crate::state::StateDir;
@@ -72,8 +73,7 @@ struct Totals {
 
 impl Totals {
     const NOTE: &str = "totals";
-    const STATUSES: [(&str, Status); 3] =
-        [("ok", Status::Ok), ("attention", Status::Attention), ("failed", Status::Failed)];
+    const STATUSES: [Status; 3] = [Status::Ok, Status::Attention, Status::Failed];
     const OUTCOMES: [&str; 4] = ["created", "updated", "unchanged", "deleted"];
 
     fn up_to_date(folder: &StateDir, ledger: &[LedgerEntry]) -> Self {
@@ -89,9 +89,7 @@ impl Totals {
     }
 
     fn add(&mut self, LedgerEntry { started_at, report, .. }: &LedgerEntry) {
-        for (name, status) in Self::STATUSES {
-            *self.runs.entry(name.to_owned()).or_default() += u64::from(report.status == status);
-        }
+        *self.runs.entry(report.status.word().to_owned()).or_default() += 1;
         let rows = [report.created, report.updated, report.unchanged, report.deleted];
         for (name, rows) in Self::OUTCOMES.into_iter().zip(rows) {
             *self.rows.entry(name.to_owned()).or_default() += rows;
@@ -109,7 +107,7 @@ pub(super) fn render(config: &Config, views: &[&View], failed: &[String]) -> Res
         Reading {
             labels: vec![("view", view.name.clone()), ("topic", view.topic.name.clone())],
             has_failed: facts.failing().is_some() || failed.contains(&view.name),
-            totals: Totals::up_to_date(&StateDir::new(&config.state_dir, &view.topic.name), &facts.ledger),
+            totals: Totals::up_to_date(&state_of(config, view), &facts.ledger),
             facts,
         }
     });
@@ -135,7 +133,7 @@ fn register_counters(registry: &mut Registry, readings: &[Reading]) {
             let labels = [labels.as_slice(), &[(label, value.to_owned())]].concat();
             family.get_or_create(&labels).inc_by(sums.get(value).copied().unwrap_or_default());
         };
-        Totals::STATUSES.iter().for_each(|(status, _)| set(&runs, "status", status, &totals.runs));
+        Totals::STATUSES.iter().for_each(|status| set(&runs, "status", status.word(), &totals.runs));
         Totals::OUTCOMES.iter().for_each(|outcome| set(&rows, "outcome", outcome, &totals.rows));
         bytes.get_or_create(labels).inc_by(totals.bytes_billed);
     }

@@ -1,6 +1,7 @@
 //! What the commands do. This module wires the services to the decisions in `sync`, and prints nothing.
 
 pub(crate) mod check;
+mod decoders;
 #[cfg(feature = "failpoints")]
 mod failpoints;
 pub(crate) mod history;
@@ -18,6 +19,7 @@ mod services;
 mod stand_ins;
 pub(crate) mod status;
 pub(crate) mod tail;
+mod turns;
 pub(crate) mod verify;
 
 pub(crate) use host::Progress;

@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::services::concurrently;
+use super::services::state_of;
+use super::turns::concurrently;
 use crate::config::Config;
 use crate::model::{Error, ErrorKind, View};
-use crate::state::StateDir;
 
 /// Not the run lock: a look at that one would make a run that starts at the same moment fail.
 const RUNNING: &str = "running.lock";
@@ -37,7 +37,7 @@ impl Blocked {
         let note =
             Self { at: Timestamp::now(), not_ready: error.kind() == ErrorKind::NotReady, error: error.to_string() };
         concurrently(views, |view| {
-            if let Err(error) = StateDir::new(&config.state_dir, &view.topic.name).put_note(Self::NOTE, &note) {
+            if let Err(error) = state_of(config, view).put_note(Self::NOTE, &note) {
                 debug!("`status` will not know of this run: {}", error.fact());
             }
         });

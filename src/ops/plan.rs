@@ -3,9 +3,9 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::rehearsal::Stage;
+use super::rehearsal::Probed;
 use super::run::require_ready;
-use super::services::concurrently;
+use super::turns::concurrently;
 use super::{Progress, Services};
 use crate::bigquery::{BigQuery, Forecast, sql};
 use crate::model::{Error, ErrorKind, Query, Report, Result, Selection, Shape, Source, Status, View};
@@ -78,8 +78,8 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let bigquery = services.bigquery()?;
     let ready_when = services.config.ready_when.as_deref().map(|sql| bigquery.forecast(sql)).transpose()?;
-    let stage = Stage::new(services, views, progress)?;
-    let mut notes = absences(&stage);
+    let probed = Probed::new(services, views, progress)?;
+    let mut notes = absences(&probed);
     match diff.then(|| require_ready(services)) {
         Some(Err(error)) if error.kind() == ErrorKind::NotReady => {
             notes.push("`ready_when` is not true: a run would not start now, and these counts may mislead".to_owned());
@@ -88,7 +88,7 @@ pub(crate) fn plan(
     }
     let views = concurrently(views, |view| {
         let mut plan = ViewPlan { view: view.name.clone(), topic: view.topic.name.clone(), ..ViewPlan::default() };
-        if let Err(error) = plan.fill(&stage, view, options, diff) {
+        if let Err(error) = plan.fill(&probed, view, options, diff) {
             (plan.status, plan.error) = (Status::Failed, Some(error.to_string()));
         }
         plan
@@ -98,15 +98,15 @@ pub(crate) fn plan(
     }
     let total: Price = views.iter().map(|view| view.total.forecast).chain(ready_when).collect();
     notes.extend(over_budget(services, total.forecast).map(|error| error.to_string()));
-    let topics_to_create = stage.kafka.as_ref().ok().map(|kafka| {
+    let topics_to_create = probed.kafka.as_ref().ok().map(|kafka| {
         let data = views.iter().filter(|view| view.creates_topic).map(|view| view.topic.clone());
-        data.chain(stage.runs_topic.is_none().then(|| kafka.runs_topic().name)).collect()
+        data.chain(probed.runs_topic.is_none().then(|| kafka.runs_topic().name)).collect()
     });
     Ok(Plan { views, topics_to_create, total, usd_per_tib: USD_PER_TIB, notes })
 }
 
-fn absences(stage: &Stage<'_>) -> Vec<String> {
-    match (&stage.kafka, &stage.registry) {
+fn absences(probed: &Probed<'_>) -> Vec<String> {
+    match (&probed.kafka, &probed.registry) {
         (Err(error), _) => vec![format!("planned with BigQuery alone, each view as a first load: {}", error.fact())],
         (_, Some(Err(error))) => vec![format!("planned without the schema registry: {}", error.fact())],
         _ => Vec::new(),
@@ -114,12 +114,12 @@ fn absences(stage: &Stage<'_>) -> Vec<String> {
 }
 
 impl ViewPlan {
-    fn fill(&mut self, stage: &Stage<'_>, view: &View, options: &Options, diff: bool) -> Result<()> {
-        let bigquery = stage.services.bigquery()?;
+    fn fill(&mut self, probed: &Probed<'_>, view: &View, options: &Options, diff: bool) -> Result<()> {
+        let bigquery = probed.services.bigquery()?;
         let description = bigquery.source(&view.name).describe(view)?;
         let shape = Shape::new(view, description.clone())?;
-        let mut rehearsal = stage.rehearse(view)?;
-        self.creates_topic = stage.kafka.is_ok() && rehearsal.topic.real.is_none();
+        let mut rehearsal = probed.rehearse(view)?;
+        self.creates_topic = probed.kafka.is_ok() && rehearsal.topic.real.is_none();
 
         rehearsal.topic.reads_records = false;
         let preview = rehearsal.preview(&description, options)?;

@@ -7,15 +7,16 @@ use tracing::error_span;
 
 use super::Services;
 use super::host::{Progress, ViewHost, tuning};
+use super::services::state_of;
 use super::stand_ins::{LookupRegistry, NoRows, ReadOnlyTopic};
 use crate::kafka::Kafka;
 use crate::model::{Description, Error, ErrorKind, Registry, Report, Result, Source, Topic, View, printable};
 use crate::registry::SchemaRegistry;
-use crate::state::{StateDir, Store};
+use crate::state::Store;
 use crate::sync::{self, Context, Options, Preview};
 
 /// Kafka and the registry, each asked once whether it answers, so that one which does not is one error.
-pub(super) struct Stage<'a> {
+pub(super) struct Probed<'a> {
     pub services: &'a Services<'a>,
     pub kafka: Result<&'a Kafka>,
     /// `None` if no view needs it.
@@ -25,7 +26,7 @@ pub(super) struct Stage<'a> {
     progress: &'a dyn Progress,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Probed<'a> {
     pub(super) fn new(services: &'a Services<'a>, views: &[&View], progress: &'a dyn Progress) -> Result<Self> {
         let answer = services.kafka().and_then(|kafka| Ok((kafka, kafka.describe_runs()?)));
         let registry = views.iter().find_map(|view| {
@@ -45,16 +46,16 @@ impl<'a> Stage<'a> {
         let Some(info) = kafka.describe(&view.topic)? else { return self.first_load(view) };
         // Without the registry, the ids on a topic in use would all look unknown.
         self.registry_for(view).transpose()?;
-        let bounds = kafka.settled_bounds(&view.topic.name)?;
+        let bounds = kafka.settled_bounds(&view.topic)?;
         let topic = ReadOnlyTopic { real: Some(kafka.topic(&view.topic)), info, bounds, reads_records: true };
-        Ok(Rehearsal { stage: self, view, topic, new_subjects: RefCell::default() })
+        Ok(Rehearsal { probed: self, view, topic, new_subjects: RefCell::default() })
     }
 
     pub(super) fn first_load(&'a self, view: &'a View) -> Result<Rehearsal<'a>> {
         let info = Kafka::as_created(&view.topic)?;
         let bounds = vec![Range::default(); info.partitions];
         let topic = ReadOnlyTopic { real: None, info, bounds, reads_records: false };
-        Ok(Rehearsal { stage: self, view, topic, new_subjects: RefCell::default() })
+        Ok(Rehearsal { probed: self, view, topic, new_subjects: RefCell::default() })
     }
 
     fn registry_for(&self, view: &View) -> Option<Result<&'a SchemaRegistry>> {
@@ -63,7 +64,7 @@ impl<'a> Stage<'a> {
 }
 
 pub(super) struct Rehearsal<'a> {
-    stage: &'a Stage<'a>,
+    probed: &'a Probed<'a>,
     view: &'a View,
     pub topic: ReadOnlyTopic,
     /// The subjects under which the run would have registered a schema.
@@ -78,7 +79,7 @@ impl Rehearsal<'_> {
 
     /// The whole run. Its queries are billed.
     pub(super) fn run(&mut self, options: &Options) -> Result<Report> {
-        let source = self.stage.services.bigquery()?.source(&self.view.name);
+        let source = self.probed.services.bigquery()?.source(&self.view.name);
         self.perform(&source, options, |cx, topic| sync::run(cx, topic).report)
     }
 
@@ -88,7 +89,7 @@ impl Rehearsal<'_> {
         options: &Options,
         work: impl FnOnce(&Context<'_>, &mut dyn Topic) -> T,
     ) -> Result<T> {
-        let (view, services) = (self.view, self.stage.services);
+        let (view, services) = (self.view, self.probed.services);
         let _span = error_span!("rehearsal", view = %printable(&view.name)).entered();
         let scratch = tempfile::Builder::new().prefix("viewtide-").tempdir().map_err(|cause| {
             Error::new(ErrorKind::Unavailable, "cannot make a temporary folder")
@@ -96,11 +97,11 @@ impl Rehearsal<'_> {
                 .remedy("point TMPDIR at a writable folder with room for a copy of the state")
         })?;
         let store = match self.topic.real {
-            Some(_) => StateDir::new(&services.config.state_dir, &view.topic.name).copy_to(scratch.path())?,
+            Some(_) => state_of(services.config, view).copy_to(scratch.path())?,
             None => Store::scratch(scratch.path()),
         };
         let registry = LookupRegistry {
-            real: self.stage.registry_for(view).and_then(Result::ok),
+            real: self.probed.registry_for(view).and_then(Result::ok),
             key_schema_id: store.load()?.saved().and_then(|saved| saved.binding.key_schema_id),
             new_subjects: &self.new_subjects,
         };
@@ -112,7 +113,7 @@ impl Rehearsal<'_> {
             source,
             registry: view.uses_avro().then_some(&registry),
             store: &store,
-            host: &ViewHost { view: &view.name, stop: &services.stop, progress: self.stage.progress },
+            host: &ViewHost { view: &view.name, stop: &services.stop, progress: self.probed.progress },
         };
         Ok(work(&cx, &mut self.topic))
     }

@@ -6,10 +6,10 @@ use tracing::{error_span, info};
 
 use super::host::{Progress, Silent, ViewHost, tuning};
 use super::notes::{Blocked, show_running};
-use super::services::{Services, concurrently};
+use super::services::{Services, state_of};
+use super::turns::concurrently;
 use crate::config::Config;
 use crate::model::{Error, ErrorKind, Registry, Report, Result, RunReport, Status, View};
-use crate::state::StateDir;
 use crate::sync::{self, Context, Options, Tuning};
 
 /// What to sync, and how. The default is an ordinary run of every view.
@@ -106,7 +106,7 @@ pub(super) fn sync_view(
     let host = ViewHost { view: &view.name, stop: &services.stop, progress };
     let attempt = || -> Result<Report> {
         let holder = format!("process {}, run {}, since {:.0}", std::process::id(), services.run, Timestamp::now());
-        let store = StateDir::new(&services.config.state_dir, &view.topic.name).lock(&holder)?;
+        let store = state_of(services.config, view).lock(&holder)?;
         let _running = show_running(store.dir(), &holder);
         let source = services.bigquery()?.source(&view.name);
         let registry = services.registry_for(view)?.map(|registry| registry as &dyn Registry);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Services;
-use super::services::concurrently;
+use super::turns::concurrently;
 use crate::encode::{KeyCodec, ValueCodec};
 use crate::model::{Error, KeyFormat, Result, Shape, Source, ValueFormat, View};
 

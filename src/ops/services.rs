@@ -1,20 +1,16 @@
 //! The connections of one command, each made when it is first needed.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::thread;
 
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::bigquery::{BigQuery, google_tokens};
 use crate::config::Config;
-use crate::kafka::Kafka;
-use crate::model::{Error, GoogleTokens, KafkaAuth, RegistryAuth, Result, View};
+use crate::kafka::{Kafka, KafkaTopic};
+use crate::model::{Error, GoogleTokens, KafkaAuth, RegistryAuth, Result, TopicInfo, View};
 use crate::registry::SchemaRegistry;
-
-/// Most of a small view's time is waiting. A large one takes about 20 MiB beside the shared read and send budgets.
-const VIEWS_AT_ONCE: usize = 8;
+use crate::state::StateDir;
 
 /// The runtime that all network calls share. The commands themselves run on plain threads.
 pub(crate) fn runtime() -> Result<Handle> {
@@ -60,8 +56,17 @@ impl<'a> Services<'a> {
     }
 
     /// `None` for a view that has no Avro key or value.
-    pub(crate) fn registry_for(&self, view: &View) -> Result<Option<&SchemaRegistry>> {
+    pub(super) fn registry_for(&self, view: &View) -> Result<Option<&SchemaRegistry>> {
         view.uses_avro().then(|| self.registry()).transpose()
+    }
+
+    /// For a command that only reads, and so cannot create the topic.
+    pub(super) fn existing_topic(&self, view: &View) -> Result<(KafkaTopic, TopicInfo)> {
+        let kafka = self.kafka()?;
+        kafka.describe(&view.topic)?.map(|info| (kafka.topic(&view.topic), info)).ok_or_else(|| {
+            Error::refused(format!("the topic {} does not exist", view.topic.name))
+                .remedy(format!("run `viewtide sync {}` first", view.name))
+        })
     }
 
     fn google(&self, is_needed: bool) -> Result<Option<Arc<dyn GoogleTokens>>> {
@@ -77,24 +82,10 @@ impl Drop for Services<'_> {
     }
 }
 
-fn once<T>(cell: &OnceLock<Result<T>>, connect: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(connect).as_ref().map_err(Error::clone)
+pub(super) fn state_of(config: &Config, view: &View) -> StateDir {
+    StateDir::new(&config.state_dir, &view.topic.name)
 }
 
-/// Does the work for several items at once, and gives the results in the items' order.
-pub(super) fn concurrently<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
-    let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        Vec::from_iter(turns.map_while(|index| Some((index, work(items.get(index)?)))))
-    };
-    let mut results: Vec<_> = thread::scope(|scope| {
-        let threads: Vec<_> = (0..items.len().min(VIEWS_AT_ONCE)).map(|_| scope.spawn(take_turns)).collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|bug| std::panic::resume_unwind(bug)))
-            .collect()
-    });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
+fn once<T>(cell: &OnceLock<Result<T>>, connect: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(connect).as_ref().map_err(Error::clone)
 }

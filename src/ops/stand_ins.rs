@@ -11,7 +11,7 @@ use crate::model::{
     Acked, Description, Error, Identity, Job, Next, Outgoing, Query, Record, Registry, Result, Rows, Shape, Source,
     Topic, TopicInfo, View,
 };
-use crate::registry::SchemaRegistry;
+use crate::registry::{INCOMPATIBLE_REMEDY, SchemaRegistry};
 
 /// Registries count from 1.
 const UNREGISTERED: u32 = 0;
@@ -78,10 +78,7 @@ impl Registry for LookupRegistry<'_> {
             return Err(Error::refused(format!(
                 "the new schema for {subject} is incompatible with the registered one"
             ))
-            .remedy(
-                "undo the change to the columns, or publish the view to a new `topic`; \
-                     if every consumer can cope, relax the subject's compatibility level instead",
-            ));
+            .remedy(INCOMPATIBLE_REMEDY));
         }
         self.new_subjects.borrow_mut().push(subject.to_owned());
         // A registry gives a schema that it knows its old id back, also after its subject was deleted.

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::notes::{self, Blocked, Verified};
-use super::services::concurrently;
+use super::services::state_of;
+use super::turns::concurrently;
 use crate::config::{Config, Schedule};
 use crate::model::{LedgerEntry, Result, Status, View};
 use crate::state::{Loaded, Mark, StateDir};
@@ -69,9 +70,10 @@ pub(crate) struct Failure {
 
 impl Facts {
     pub(super) fn of(config: &Config, view: &View) -> Self {
-        let read = Self::read(&StateDir::new(&config.state_dir, &view.topic.name));
+        let folder = state_of(config, view);
+        let read = Self::read(&folder);
         let facts = read.unwrap_or_else(|error| Self { unreadable: Some(error.to_string()), ..Self::default() });
-        Self { running: notes::running(&config.state_dir.join(&view.topic.name)), ..facts }
+        Self { running: notes::running(folder.path()), ..facts }
     }
 
     fn read(folder: &StateDir) -> Result<Self> {

@@ -1,16 +1,12 @@
 //! `tail`: a topic's records, decoded.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry as Slot;
-
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Services;
-use crate::encode::{Decoder, schema_id};
-use crate::kafka::KafkaTopic;
-use crate::model::{Error, KeyFormat, Record, Registry, Result, Topic, View};
+use super::decoders::Decoders;
+use crate::model::{Error, Record, Result, Topic, View};
 use crate::state::{KeyId, Spill};
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +39,7 @@ pub(crate) fn tail(
     request: &Request,
     emit: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let topic = existing_topic(services, view)?;
+    let (topic, _) = services.existing_topic(view)?;
     let bounds = topic.bounds()?;
     let mut decoders = Decoders::new(services);
     let mut folded = Spill::new(&std::env::temp_dir());
@@ -69,14 +65,6 @@ pub(crate) fn tail(
         }
     }
     Ok(())
-}
-
-pub(super) fn existing_topic(services: &Services<'_>, view: &View) -> Result<KafkaTopic> {
-    let kafka = services.kafka()?;
-    kafka.describe(&view.topic)?.map(|_| kafka.topic(&view.topic)).ok_or_else(|| {
-        Error::refused(format!("the topic {} does not exist", view.topic.name))
-            .remedy(format!("run `viewtide sync {}` first", view.name))
-    })
 }
 
 fn event<'a>(view: &'a View, record: &Record<'_>, key: Value, decoders: &mut Decoders<'_>) -> Result<Event<'a>> {
@@ -105,41 +93,4 @@ fn is_key(key: &Value, wanted: &str) -> bool {
     let texts: Vec<_> =
         parts.iter().map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)).collect();
     texts.join(",") == wanted || wanted.parse::<Value>().is_ok_and(|json| json == *key || json == Value::Array(parts))
-}
-
-/// Decodes records with the schemas that they were written under.
-pub(super) struct Decoders<'a> {
-    services: &'a Services<'a>,
-    by_id: HashMap<u32, Result<Decoder, String>>,
-}
-
-impl<'a> Decoders<'a> {
-    pub(super) fn new(services: &'a Services<'a>) -> Self {
-        Self { services, by_id: HashMap::new() }
-    }
-
-    /// The outer error is the registry's; the inner one says why this record cannot be read.
-    pub(super) fn value(&mut self, bytes: &[u8]) -> Result<Result<Value, String>> {
-        let Some(id) = schema_id(bytes) else {
-            return Ok(serde_json::from_slice(bytes).map_err(|_| "it is neither framed Avro nor JSON".to_owned()));
-        };
-        let decoder = match self.by_id.entry(id) {
-            Slot::Occupied(known) => known.into_mut(),
-            Slot::Vacant(slot) => slot.insert(match self.services.registry()?.schema(id)? {
-                Some(schema) => Decoder::new(&schema).map_err(|error| error.fact().to_owned()),
-                None => Err(format!("the registry has no schema {id}")),
-            }),
-        };
-        Ok(decoder
-            .as_ref()
-            .map_err(String::clone)
-            .and_then(|d| d.decode(bytes).map_err(|error| error.fact().to_owned())))
-    }
-
-    fn key(&mut self, view: &View, key: Option<&[u8]>) -> Result<Value> {
-        let Some(key) = key else { return Ok(Value::Null) };
-        let is_structured = view.key_format == KeyFormat::Avro || view.key.len() > 1 || !view.history_dates.is_empty();
-        let decoded = if is_structured { self.value(key)?.ok() } else { None };
-        Ok(decoded.unwrap_or_else(|| String::from_utf8_lossy(key).into()))
-    }
 }

@@ -12,6 +12,8 @@ use crate::model::Error;
 /// The registry's codes for a missing subject, version and schema. A 404 without one is a wrong URL.
 const MISSING: [u32; 3] = [40401, 40402, 40403];
 const LONGEST_MESSAGE: usize = 600;
+pub(crate) const INCOMPATIBLE_REMEDY: &str = "undo the change to the columns, or publish the view to a new `topic`; \
+                                              if every consumer can cope, relax the subject's compatibility level instead";
 
 #[derive(Clone, Debug)]
 pub(super) enum Failure {
@@ -93,10 +95,8 @@ fn answered(status: u16, message: &str, url: &str, doing: &str) -> Error {
         403 => Error::denied(format!("not authorized to {doing} in the schema registry"))
             .remedy("grant that, or have the files that `viewtide schemas` writes registered for you"),
         404 | 405 => wrong_url(url, doing),
-        409 => Error::refused(format!("cannot {doing}: it is incompatible with an earlier version")).remedy(
-            "undo the change to the columns, or publish the view to a new `topic`; \
-             if every consumer can cope, relax the subject's compatibility level instead",
-        ),
+        409 => Error::refused(format!("cannot {doing}: it is incompatible with an earlier version"))
+            .remedy(INCOMPATIBLE_REMEDY),
         408 | 429 | 500.. => failed(doing),
         _ => Error::refused(format!("the schema registry refused to {doing}"))
             .remedy("check the mode and the rules of the registry and of the subject"),

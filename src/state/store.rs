@@ -47,6 +47,10 @@ impl StateDir {
         Self { dir: state_dir.join(topic) }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.dir
+    }
+
     pub(crate) fn load(&self) -> Result<Loaded> {
         match database::read(&self.dir, |db| db.get(SAVED)) {
             Ok(bytes) => Ok(Loaded::decode(bytes.flatten())),

@@ -80,6 +80,9 @@ pub(crate) enum Stage {
     Pull,
     Tombstones,
     Save,
+    /// The last two are `verify`'s.
+    Read,
+    Compare,
 }
 
 impl Stage {
@@ -91,6 +94,8 @@ impl Stage {
             Self::Pull => "pull",
             Self::Tombstones => "tombstones",
             Self::Save => "save",
+            Self::Read => "read topic",
+            Self::Compare => "compare",
         }
     }
 }

@@ -4,9 +4,9 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 use std::time::Duration;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::RecordBatch;
 
-use crate::model::{Next, Result, Rows};
+use crate::model::{Batch, Error, Next, Result, Rows};
 
 /// How long the serial stage may go without a turn, which it needs to commit and to notice an interrupt.
 const HEARTBEAT: Duration = Duration::from_millis(200);
@@ -28,7 +28,7 @@ pub(crate) fn drain<T: Send>(
         for _ in 0..workers {
             let (sender, prepare) = (sender.clone(), &prepare);
             scope.spawn(move || {
-                let mut pass_on = |item| sender.send(Ok(item)).map_err(|_| crate::model::Error::interrupted());
+                let mut pass_on = |item| sender.send(Ok(item)).map_err(|_| Error::interrupted());
                 if let Err(error) = pump(rows, prepare, &mut pass_on) {
                     // Nobody listens only if the serial stage has an error of its own.
                     let _ = sender.send(Err(error));
@@ -55,9 +55,8 @@ fn pump<T>(
 }
 
 fn slices(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let bytes: usize = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum();
     let rows = batch.num_rows();
-    let step = rows.div_ceil(bytes / SLICE_BYTES + 1).max(1);
+    let step = rows.div_ceil(Batch::bytes_of(batch) / SLICE_BYTES + 1).max(1);
     (0..rows).step_by(step).map(move |start| batch.slice(start, step.min(rows - start)))
 }
 
@@ -71,7 +70,6 @@ mod tests {
     use arrow_array::{ArrayRef, Int64Array};
 
     use super::*;
-    use crate::model::{Batch, Error};
 
     const BATCHES: i64 = 6;
     /// Enough for several slices.

@@ -205,8 +205,8 @@ impl Pull<'_, '_> {
 
     fn warn_of_the_future(&mut self, pulled: &Pulled) {
         let shape = self.differ.shape;
-        let tomorrow = self.now.zip(shape.cursor_kind.day()).map(|(now, day)| now + day);
-        if let Some(cursor) = pulled.furthest.filter(|&cursor| tomorrow.is_some_and(|tomorrow| cursor > tomorrow)) {
+        if let Some(cursor) = pulled.furthest.filter(|&cursor| shape.cursor_kind.is_over_a_day_ahead(cursor, self.now))
+        {
             let (column, value) = (printable(&shape.cursor_column().name), shape.cursor_kind.format(cursor));
             self.warn(format!(
                 "{column} reaches {value}, in the future; such rows are published but do not move the watermark"

@@ -184,7 +184,7 @@ impl<'a> Run<'a> {
             window: &plan.window,
             is_first_load: !plan.saved.loaded,
             resend: cx.options.resend,
-            room: writer.room(),
+            room: plan.log.info.room(cx.run, &plan.saved.binding.source),
         };
         let now = shape.cursor_kind.at(self.entry.started_at);
         let pulled = Pull { cx, differ: &differ, writer, report: &mut self.entry.report, now }.run(census)?;

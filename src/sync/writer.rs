@@ -43,13 +43,6 @@ impl<'a> Writer<'a> {
         Self { cx, topic, log, source, written, open: [0; 3], committed: [0; 3], opened_at: None }
     }
 
-    /// The most bytes of key and value that an upsert may have.
-    pub(super) fn room(&self) -> usize {
-        let (upsert, run, source) = (Some((&[][..], Fingerprint::default())), self.cx.run, &self.source);
-        let headers = Outgoing { partition: 0, key: &[], upsert, op: Op::Read, run, source }.size();
-        self.log.info.max_record_bytes.saturating_sub(headers)
-    }
-
     pub(super) fn send(
         &mut self,
         key: &[u8],

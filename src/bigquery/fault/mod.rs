@@ -1,16 +1,19 @@
-//! What a failed call means, and when to try again. Decided by reason and status, never by message text.
+//! What a failed call means. Decided by reason and status, never by message text.
+
+mod retry;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use gcp_bigquery_client::error::BQError;
 use gcp_bigquery_client::google::rpc;
 use gcp_bigquery_client::model::error_proto::ErrorProto;
 use prost::Message;
 use serde_json::Value;
-use tokio::time::Instant;
 use tonic::Code;
 
+pub(super) use self::retry::{Backoff, repeat};
 use crate::model::Error;
 
 /// No third attempt starts later than this after the first. With one [`SILENCE`] on top it is under a minute.
@@ -213,47 +216,3 @@ impl From<Fault> for Error {
         error.detail(fault.detail).remedy(remedy)
     }
 }
-
-/// The pauses between the attempts at one call.
-pub(super) struct Backoff {
-    pauses: ExponentialBackoff,
-    deadline: Instant,
-    repeated: bool,
-}
-
-impl Backoff {
-    pub(super) fn new() -> Self {
-        let pauses = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Duration::from_secs(4))
-            .with_jitter()
-            .without_max_times();
-        Self { pauses: pauses.build(), deadline: Instant::now() + PATIENCE, repeated: false }
-    }
-
-    /// Waits for the next attempt, or gives the fault back if there is to be none.
-    pub(super) async fn after(&mut self, fault: Fault) -> Result<(), Fault> {
-        let pause = self.pauses.next().unwrap_or_default();
-        // A slow download that breaks late still gets a second chance.
-        if !fault.repeat || (self.repeated && Instant::now() + pause > self.deadline) {
-            return Err(fault);
-        }
-        self.repeated = true;
-        tracing::debug!(detail = ?fault.detail, "repeating a call to BigQuery");
-        tokio::time::sleep(pause.max(fault.pause)).await;
-        Ok(())
-    }
-}
-
-pub(super) async fn repeat<T, F: Future<Output = Result<T, Fault>>>(call: impl Fn() -> F) -> Result<T, Fault> {
-    let mut backoff = Backoff::new();
-    loop {
-        match call().await {
-            Ok(answer) => return Ok(answer),
-            Err(fault) => backoff.after(fault).await?,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests;

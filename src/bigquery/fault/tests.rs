@@ -1,5 +1,3 @@
-use std::sync::atomic::{AtomicU32, Ordering};
-
 use serde_json::json;
 
 use super::*;
@@ -77,16 +75,4 @@ fn a_stream_is_resumed_unless_it_was_refused_for_good() {
     let throttled =
         Fault::from(tonic::Status::with_details(Code::ResourceExhausted, "", details.encode_to_vec().into()));
     assert_eq!((throttled.repeat, throttled.pause), (true, Duration::from_millis(1500)));
-}
-
-#[tokio::test]
-async fn repeating_ends_at_a_lasting_fault_or_at_the_deadline() {
-    let calls = AtomicU32::new(0);
-    let cause = || if calls.fetch_add(1, Ordering::Relaxed) == 0 { Cause::Transient } else { Cause::Denied };
-    let fault = repeat(|| async { Err::<(), _>(Fault::new(cause(), "")) }).await.unwrap_err();
-    assert_eq!((fault.cause, calls.into_inner()), (Cause::Denied, 2));
-
-    let mut late = Backoff { deadline: Instant::now(), ..Backoff::new() };
-    assert!(late.after(Fault::new(Cause::Unreachable, "")).await.is_ok());
-    assert!(late.after(Fault::new(Cause::Unreachable, "")).await.is_err());
 }

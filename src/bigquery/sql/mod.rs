@@ -4,7 +4,8 @@
 mod tests;
 mod text;
 
-pub(crate) use text::{cursor, identifier, literal, table};
+pub(crate) use text::table;
+use text::{cursor, identifier, literal};
 
 use crate::model::{Column, ColumnType, Cursor, CursorKind, Query, Selection, Shape, TableName};
 
@@ -31,7 +32,7 @@ pub(crate) fn query(shape: &Shape, query: &Query) -> String {
 }
 
 /// What follows `FROM` to see the keys and cursors that a census sees. It may end in a `WHERE` clause.
-pub(crate) fn relation(shape: &Shape) -> String {
+fn relation(shape: &Shape) -> String {
     Relation { shape, selection: &Selection::default(), whole_rows: false }.text()
 }
 
@@ -40,7 +41,7 @@ pub(crate) fn scan(source: &TableName, partition: Option<&Column>) -> String {
     filtered(aliased(&table(source)), partition.and_then(|partition| bound(partition, Cursor::MIN, true)))
 }
 
-/// A column of [`relation`] or [`scan`].
+/// A column of [`scan`] or [`nested`].
 pub(crate) fn column(name: &str) -> String {
     format!("{ALIAS}.{}", identifier(name))
 }

@@ -2,11 +2,11 @@
 
 use crate::model::{ColumnType, Cursor, CursorKind, TableName};
 
-pub(crate) fn identifier(name: &str) -> String {
+pub(super) fn identifier(name: &str) -> String {
     quoted(name, '`')
 }
 
-pub(crate) fn string(value: &str) -> String {
+pub(super) fn string(value: &str) -> String {
     quoted(value, '\'')
 }
 
@@ -15,7 +15,7 @@ pub(crate) fn table(name: &TableName) -> String {
 }
 
 /// A typed literal. A value before BigQuery's first day, as a long `lookback` gives, becomes that day.
-pub(crate) fn cursor(kind: CursorKind, value: Cursor) -> String {
+pub(super) fn cursor(kind: CursorKind, value: Cursor) -> String {
     let text = kind.format(value.max(kind.lowest()));
     match kind {
         CursorKind::Date => format!("DATE '{text}'"),
@@ -26,7 +26,7 @@ pub(crate) fn cursor(kind: CursorKind, value: Cursor) -> String {
 }
 
 /// The literal for a key's text, if the type has one and the text is of that type.
-pub(crate) fn literal(ty: &ColumnType, text: &str) -> Option<String> {
+pub(super) fn literal(ty: &ColumnType, text: &str) -> Option<String> {
     match CursorKind::of(ty) {
         Some(kind) => Some(cursor(kind, kind.parse(text)?)),
         None => (*ty == ColumnType::String).then(|| string(text)),

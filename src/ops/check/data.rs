@@ -5,9 +5,9 @@ use jiff::Timestamp;
 
 use super::findings::Findings;
 use crate::bigquery::{BigQuery, sql};
-use crate::config::catalog;
+use crate::config::{catalog, toml_list, toml_name};
 use crate::model::{Cursor, Description, Error, OnBadRow, Query, Result, Selection, Shape, View};
-use crate::ops::keys::{self, Key, Trial, toml_list, toml_name};
+use crate::ops::keys::{self, Key, Trial};
 
 /// How many single columns are tried as the one that a key lacks.
 const MOST_ADDITIONS: usize = 8;
@@ -145,8 +145,8 @@ impl Data<'_> {
                     .remedy("no change is lost, but every run reads them again; choose a `cursor` that is always set"),
             );
         }
-        let tomorrow = kind.at(Timestamp::now()).zip(kind.day()).map(|(now, day)| now + day);
-        if let Some((newest, _)) = tally.newest.zip(tomorrow).filter(|(newest, tomorrow)| newest > tomorrow) {
+        if let Some(newest) = tally.newest.filter(|&newest| kind.is_over_a_day_ahead(newest, kind.at(Timestamp::now())))
+        {
             findings.advice.push(
                 Error::refused(format!("the cursor, {name}, reaches {}, in the future", kind.format(newest))).remedy(
                     "such rows are published but do not move the watermark; check that `cursor` says when a row changed",

@@ -6,8 +6,8 @@ mod setup;
 
 use self::findings::Findings;
 pub(crate) use self::findings::{Checked, Finding};
-use super::rehearsal::Stage;
-use super::services::concurrently;
+use super::rehearsal::Probed;
+use super::turns::concurrently;
 use super::{Progress, Services, plan};
 use crate::bigquery::{BigQuery, Forecast};
 use crate::model::{Description, Error, Result, Shape, Source, View};
@@ -28,16 +28,16 @@ pub(crate) fn check(services: &Services<'_>, views: &[&View], progress: &dyn Pro
     let mut whole = Findings::default();
     let bigquery = setup::bigquery(services, &mut whole);
     setup::state_dir(&services.config.state_dir, &mut whole);
-    let stage = Stage::new(services, views, progress)?;
-    setup::registry(&stage, &mut whole);
-    let has_transactions = setup::kafka(&stage, views, &mut whole);
+    let probed = Probed::new(services, views, progress)?;
+    setup::registry(&probed, &mut whole);
+    let has_transactions = setup::kafka(&probed, views, &mut whole);
 
     let examined = concurrently(views, |view| {
         let mut examined = Examined::default();
-        if let Some(kafka) = stage.kafka.as_ref().ok().filter(|_| has_transactions) {
+        if let Some(kafka) = probed.kafka.as_ref().ok().filter(|_| has_transactions) {
             examined.findings.require(kafka.try_transactions(&view.topic));
         }
-        examined.examine(&stage, bigquery, view);
+        examined.examine(&probed, bigquery, view);
         examined
     });
     if let Some(bigquery) = bigquery {
@@ -52,17 +52,17 @@ pub(crate) fn check(services: &Services<'_>, views: &[&View], progress: &dyn Pro
 
 impl Examined {
     /// Goes on after a problem wherever the next check does not depend on the last.
-    fn examine(&mut self, stage: &Stage<'_>, bigquery: Option<&BigQuery>, view: &View) {
-        let is_topic_fit = self.topic(stage, view);
+    fn examine(&mut self, probed: &Probed<'_>, bigquery: Option<&BigQuery>, view: &View) {
+        let is_topic_fit = self.topic(probed, view);
         let Some(bigquery) = bigquery else { return };
         let Some(description) = self.findings.require(bigquery.source(&view.name).describe(view)) else { return };
         let Some(shape) = self.findings.require(Shape::new(view, description.clone())) else { return };
-        let preview = self.preview(stage, view, &description, is_topic_fit);
+        let preview = self.preview(probed, view, &description, is_topic_fit);
         let queries = preview.as_ref().map(|preview| plan::queries(bigquery, &shape, preview));
         let Some(queries) = self.findings.require(queries.unwrap_or(Ok(Vec::new()))) else { return };
         self.next_run = queries.iter().map(|query| query.forecast).sum();
         let is_large = queries.iter().any(|query| query.forecast.bytes > LARGE_PULL);
-        if is_large && stage.services.config.bigquery.scratch_dataset.is_none() {
+        if is_large && probed.services.config.bigquery.scratch_dataset.is_none() {
             self.findings.advice.push(
                 Error::refused("a query of the next run scans over 10 GB, and its result may be too large for BigQuery to hold")
                     .remedy("set `scratch_dataset` under [bigquery] to a dataset in the same location that viewtide may write to"),
@@ -74,8 +74,8 @@ impl Examined {
     }
 
     /// Whether a run could use the topic, or create it.
-    fn topic(&mut self, stage: &Stage<'_>, view: &View) -> bool {
-        let Ok(kafka) = stage.kafka else { return false };
+    fn topic(&mut self, probed: &Probed<'_>, view: &View) -> bool {
+        let Ok(kafka) = probed.kafka else { return false };
         match self.findings.require(kafka.describe(&view.topic)) {
             Some(Some(_)) => true,
             Some(None) => setup::creation(kafka, &view.topic, &mut self.findings),
@@ -86,14 +86,14 @@ impl Examined {
     /// State, binding, foreign records and schemas, as the run itself judges them.
     fn preview(
         &mut self,
-        stage: &Stage<'_>,
+        probed: &Probed<'_>,
         view: &View,
         columns: &Description,
         is_topic_fit: bool,
     ) -> Option<Preview> {
         // Against a topic or registry that has been reported, only the schemas can still be checked.
-        let is_whole = is_topic_fit && !(view.uses_avro() && matches!(stage.registry, Some(Err(_))));
-        let rehearsal = if is_whole { stage.rehearse(view) } else { stage.first_load(view) };
+        let is_whole = is_topic_fit && !(view.uses_avro() && matches!(probed.registry, Some(Err(_))));
+        let rehearsal = if is_whole { probed.rehearse(view) } else { probed.first_load(view) };
         let preview = self.findings.require(rehearsal.and_then(|mut it| it.preview(columns, &Options::default())))?;
         self.findings.advice.extend(plan::rebuild_note(&preview).map(|note| {
             Error::refused(note)

@@ -7,7 +7,7 @@ use crate::bigquery::{BigQuery, sql};
 use crate::kafka::Kafka;
 use crate::model::{Error, ErrorKind, ReadMode, Shape, TableName, TopicSpec, View};
 use crate::ops::Services;
-use crate::ops::rehearsal::Stage;
+use crate::ops::rehearsal::Probed;
 use crate::ops::run::require_ready;
 
 /// `None` if no query can run, so that no view need try.
@@ -63,16 +63,16 @@ pub(super) fn state_dir(dir: &Path, findings: &mut Findings) {
     findings.expect(format!("state can be kept in {}", dir.display()), tried);
 }
 
-pub(super) fn registry(stage: &Stage<'_>, findings: &mut Findings) {
-    if let Some(registry) = stage.registry.clone() {
+pub(super) fn registry(probed: &Probed<'_>, findings: &mut Findings) {
+    if let Some(registry) = probed.registry.clone() {
         findings.expect("the schema registry answers", registry);
     }
 }
 
 /// Whether it is worth trying each view's transactions: a cluster that has none takes long to say so.
-pub(super) fn kafka(stage: &Stage<'_>, views: &[&View], findings: &mut Findings) -> bool {
-    let Some(kafka) = findings.expect("Kafka answers", stage.kafka.clone()) else { return false };
-    match &stage.runs_topic {
+pub(super) fn kafka(probed: &Probed<'_>, views: &[&View], findings: &mut Findings) -> bool {
+    let Some(kafka) = findings.expect("Kafka answers", probed.kafka.clone()) else { return false };
+    match &probed.runs_topic {
         Some(warnings) => findings.advice.extend(warnings.iter().map(|warning| {
             Error::refused(warning)
                 .remedy("otherwise consumers, and a host with no state, may miss the last run's record")

@@ -6,11 +6,12 @@ use serde::Serialize;
 use super::header;
 use crate::bigquery::{Forecast, sql};
 use crate::config::catalog::{self, Entry};
+use crate::config::{toml_list, toml_name};
 use crate::model::{
     Column, ColumnType, CursorKind, Description, Error, ErrorKind, Result, Shape, Source, TableName, View, printable,
 };
 use crate::ops::Services;
-use crate::ops::keys::{self, Counts, Key, Trial, toml_list, toml_name, words};
+use crate::ops::keys::{self, Counts, Key, Trial, words};
 
 /// In the name of a time that moves when its row does, the likeliest first.
 const CURSOR_WORDS: [&str; 8] =
@@ -82,9 +83,7 @@ impl Draft {
     fn survey(&mut self, services: &Services<'_>, header: &str) -> Result<()> {
         let bigquery = services.bigquery()?;
         let mut view = View::new(&self.outcome.view, self.source.clone(), "", Vec::new());
-        if self.entry.is_some_and(|entry| entry.history) {
-            view.history_dates = catalog::HISTORY_DATES.map(str::to_owned).into();
-        }
+        view.history_dates = self.entry.map(Entry::history_dates).unwrap_or_default();
         let described = bigquery.source(&view.name).describe(&view);
         self.description = described.inspect_err(|error| self.unreadable = Some(error.clone()))?;
         self.choose_cursor()?;

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
+use crate::config::{Config, toml_name};
 use crate::model::{Error, Result};
-use crate::ops::keys::toml_name;
 
 /// The options of `init`, as typed. The config's own parser checks them.
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,7 @@ pub(crate) use self::draft::{Outcome, Verdict};
 pub(crate) use self::header::Request;
 use super::Services;
 use super::plan::Price;
-use super::services::concurrently;
+use super::turns::concurrently;
 use crate::config::Config;
 use crate::model::{Error, Result};
 

@@ -62,13 +62,3 @@ pub(super) fn with(key: &Key, column: &str) -> Key {
     let is_new = !key.iter().any(|name| name == column);
     key.iter().cloned().chain(is_new.then(|| column.to_owned())).collect()
 }
-
-/// As a config has it.
-pub(super) fn toml_list(names: &[String]) -> String {
-    format!("[{}]", Vec::from_iter(names.iter().map(|name| toml_name(name))).join(", "))
-}
-
-/// A string in which the config finds no variable.
-pub(super) fn toml_name(name: &str) -> String {
-    toml::Value::from(name.replace("${", "$${")).to_string()
-}

@@ -29,7 +29,7 @@ pub(super) fn compare(
     while let Some(id) = records.id().into_iter().chain(rows.id()).min() {
         done += 1;
         if done.is_multiple_of(STRIDE) {
-            reader.host.progress(Stage::Census, done, Some(total.max(done)))?;
+            reader.host.progress(Stage::Compare, done, Some(total.max(done)))?;
         }
         let record = records.take(id, &mut record_bytes)?.map(|(last, _)| last).filter(|last| last.is_live);
         let record = record.map(|record| (record, record_bytes.split_at(record.key_len)));

@@ -18,19 +18,19 @@ use self::digest::Digester;
 pub(crate) use self::findings::Findings;
 use self::findings::Repairs;
 use self::outlook::Outlook;
-use self::sides::{Reader, header_bytes};
+use self::sides::Reader;
+use super::decoders::Decoders;
 use super::host::{ViewHost, tuning};
 use super::notes::Verified;
 use super::run::{connect, require_ready, sync_view};
-use super::services::concurrently;
-use super::tail::Decoders;
+use super::services::state_of;
+use super::turns::concurrently;
 use super::{Progress, Services};
 use crate::encode::KeyCodec;
 use crate::model::{
     Binding, Error, KeyFormat, Query, Registry, Report, Result, Selection, Shape, Source, Status, Topic, View,
     printable,
 };
-use crate::state::StateDir;
 use crate::sync::{Host, Log, Options, Stage, Tuning};
 
 #[derive(Serialize)]
@@ -141,30 +141,27 @@ impl Verifier<'_> {
         let Self { services, view, progress, .. } = *self;
         let host = ViewHost { view: &view.name, stop: &services.stop, progress };
         host.progress(Stage::Connect, 0, None)?;
-        let info = services.kafka()?.describe(&view.topic)?.ok_or_else(|| {
-            Error::refused(format!("the topic {} does not exist", view.topic.name))
-                .remedy(format!("run `viewtide sync {}` first", view.name))
-        })?;
+        let (topic, info) = services.existing_topic(view)?;
         let shape = Shape::new(view, source.describe(view)?)?;
         let key_id = self.key_schema_id(&shape)?;
         let (binding, keys) =
             (Binding::new(&shape, key_id, info.partitions), KeyCodec::new(&shape.key_columns(), key_id)?);
 
-        let (topic, dir) = (services.kafka()?.topic(&view.topic), services.config.state_dir.join(&view.topic.name));
-        let loaded = self.folder().load()?;
+        let folder = state_of(services.config, view);
+        let (dir, loaded) = (folder.path(), folder.load()?);
         let log = Log { info, read_at: host.now(), bounds: topic.bounds()? };
-        let outlook = Outlook::new(loaded, &log, &shape, &binding, &dir)?;
+        let outlook = Outlook::new(loaded, &log, &shape, &binding, dir)?;
         let excuse = |reason| format!("{reason}, so a change since the last sync counts as drift too");
         self.verdict.warnings.extend(outlook.as_ref().err().map(excuse));
         let outlook = outlook.ok();
 
         // The system's folder is the last resort, since it may be held in memory.
-        let scratch = if dir.is_dir() { dir } else { std::env::temp_dir() };
+        let scratch = if dir.is_dir() { dir.to_owned() } else { std::env::temp_dir() };
         let reader = Reader { shape: &shape, keys: &keys, host: &host, scratch: &scratch };
         let mut digester = Digester::new(&shape);
         let records =
             reader.topic(&topic, &log.bounds, &mut Decoders::new(services), &mut digester, outlook.as_ref())?;
-        let room = log.info.max_record_bytes.saturating_sub(header_bytes(&services.run, &binding.source));
+        let room = log.info.room(&services.run, &binding.source);
         let rows = source.read(&shape, &Query::Pull(Selection::default()))?;
         let rows = reader.view(&*rows, &digester, room, self.tuning.workers)?;
         compare::compare(&reader, &digester, outlook, records, rows)
@@ -187,12 +184,8 @@ impl Verifier<'_> {
     fn record(&mut self) {
         let Some((findings, drifted)) = self.verdict.findings.as_ref().zip(self.verdict.drifted) else { return };
         let note = Verified { at: Timestamp::now(), drifted, repaired: findings.drifted().saturating_sub(drifted) };
-        if let Err(error) = self.folder().put_note(Verified::NOTE, &note) {
+        if let Err(error) = state_of(self.services.config, self.view).put_note(Verified::NOTE, &note) {
             self.verdict.warnings.push(format!("`status` will not know of this result: {}", error.fact()));
         }
-    }
-
-    fn folder(&self) -> StateDir {
-        StateDir::new(&self.services.config.state_dir, &self.view.topic.name)
     }
 }

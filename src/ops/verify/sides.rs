@@ -10,10 +10,8 @@ use serde_json::{Map, Value};
 use super::digest::{Digest, Digester};
 use super::outlook::Outlook;
 use crate::encode::{Fingerprinter, KeyCodec, ValueCodec, schema_id};
-use crate::model::{
-    Cursor, Fingerprint, OnBadRow, Op, Outgoing, Record, Result, Rows, Shape, Topic, ValueFormat, partition_of,
-};
-use crate::ops::tail::Decoders;
+use crate::model::{Cursor, Fingerprint, OnBadRow, Record, Result, Rows, Shape, Topic, ValueFormat, partition_of};
+use crate::ops::decoders::Decoders;
 use crate::state::{Fields, KeyId, Payload, Spill};
 use crate::sync::{Host, Stage, drain};
 
@@ -114,7 +112,7 @@ impl Reader<'_> {
         let total = bounds.iter().map(|log| log.start.abs_diff(log.end)).sum();
         topic.read(bounds, &mut |record| {
             if (records.len() as u64).is_multiple_of(STRIDE) {
-                self.host.progress(Stage::Pull, records.len() as u64, Some(total))?;
+                self.host.progress(Stage::Read, records.len() as u64, Some(total))?;
             }
             // A compacted topic takes no record without a key.
             let Some(key) = record.key else { return Ok(()) };
@@ -201,9 +199,4 @@ fn place(key: &[u8], record: &Record<'_>, partitions: usize) -> KeyId {
     } else {
         KeyId::new(record.partition as i32 + 1, key)
     }
-}
-
-/// The bytes that an upsert's headers take.
-pub(super) fn header_bytes(run: &str, source: &str) -> usize {
-    Outgoing { partition: 0, key: &[], upsert: Some((&[], Fingerprint::default())), op: Op::Read, run, source }.size()
 }

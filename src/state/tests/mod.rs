@@ -2,6 +2,7 @@
 
 mod damage;
 mod golden;
+mod ledger;
 
 use std::fs;
 use std::path::{Path, PathBuf};

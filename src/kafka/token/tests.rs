@@ -1,0 +1,73 @@
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+use super::*;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn shell(script: &str) -> Vec<Secret> {
+    ["sh", "-c", script].map(Secret::new).to_vec()
+}
+
+#[test]
+fn a_token_is_read_bare_or_from_json() {
+    for (output, life) in [
+        ("abc\r\n", 60),
+        (r#"{"token": "abc", "expiry": 1800000900}"#, 900),
+        (r#"{"token": "abc", "expiry": "2027-01-15T08:15:00Z"}"#, 900),
+        (r#"{"access_token": "abc", "expires_in": 900, "token_type": "Bearer"}"#, 900),
+    ] {
+        let token = parse(output, NOW).unwrap();
+        assert_eq!((token.text.expose(), token.expiry.duration_since(NOW).as_secs()), ("abc", life), "{output}");
+    }
+}
+
+#[test]
+fn a_failing_command_is_explained_without_its_output() {
+    for (script, cause) in [
+        ("echo hunter2; echo hunter2 >&2; exit 3", "exit status: 3"),
+        ("echo Logged in; echo hunter2", "more than a token"),
+        ("true", "printed nothing"),
+        (r#"echo '{"token": "hunter2", "expiry": "hunter2"}'"#, "another form"),
+        (r#"echo '{"token": "hunter2", "expiry": 1}'"#, "expired"),
+        (r#"echo '{"token": "hunter2", "expiry": 1800000900000}'"#, "milliseconds"),
+    ] {
+        let output = run(&shell(script), Path::new("."), COMMAND_LIMIT, &CancellationToken::new());
+        let error = output.and_then(|output| parse(&output, NOW)).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_command_that_hangs_is_ended() {
+    let error = run(&shell("exec sleep 600"), Path::new("."), Duration::from_millis(50), &CancellationToken::new());
+    assert!(error.unwrap_err().to_string().contains("did not finish"));
+}
+
+#[test]
+fn one_run_of_the_command_serves_every_client() {
+    let dir = tempfile::tempdir().unwrap();
+    let auth = KafkaAuth::TokenCommand { command: shell("echo x >> runs; echo abc"), dir: dir.path().into() };
+    let tokens = Tokens::new(auth, None, CancellationToken::new());
+    assert_eq!([tokens.get().unwrap().token, tokens.get().unwrap().token], ["abc", "abc"]);
+    assert_eq!(std::fs::read_to_string(dir.path().join("runs")).unwrap(), "x\n");
+}
+
+#[test]
+fn a_google_token_is_wrapped_with_its_principal() {
+    let valid_until = NOW + SignedDuration::from_secs(900);
+    let google = GoogleToken { access_token: Secret::new("ya29.abc"), valid_until, principal: None };
+    assert!(wrap(&google, None, NOW).unwrap_err().to_string().contains(PRINCIPAL_VARIABLE));
+    let token = wrap(&google, Some("sync@example.com".into()), NOW).unwrap();
+    let decode = |part| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(part).unwrap()).unwrap();
+    assert_eq!(
+        token.text.expose().split('.').map(decode).collect::<Vec<_>>(),
+        [
+            r#"{"typ":"JWT","alg":"GOOG_OAUTH2_TOKEN"}"#,
+            r#"{"iss":"Google","sub":"sync@example.com","scope":"kafka","iat":1800000000,"exp":1800000900}"#,
+            "ya29.abc",
+        ]
+    );
+}
