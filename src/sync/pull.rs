@@ -13,7 +13,7 @@ use super::window::Window;
 use super::writer::{Effect, Writer};
 use super::{Context, Stage};
 use crate::encode::{BoundRows, Fingerprinter, Keys, ValueCodec};
-use crate::model::{Cursor, Error, Fingerprint, OnBadRow, Op, Query, Report, Result, Shape, printable};
+use crate::model::{Cursor, Error, Fingerprint, OnBadRow, Op, Query, Report, Result, Shape, partition_of, printable};
 use crate::state::{Index, KeyId, Known, Spill, Stamp};
 
 /// How many skipped rows a report names.
@@ -32,12 +32,16 @@ pub(super) struct Differ<'a> {
     pub resend: bool,
     /// The most bytes of key and value that the topic takes.
     pub room: usize,
+    pub partitions: usize,
 }
 
 struct Diffed {
     keys: Keys,
     values: Vec<u8>,
     rows: Vec<Row>,
+    /// The rows' places, with those to be sent grouped by partition. The producer batches by partition, and is much
+    /// faster on records that it allocated one after another.
+    order: Vec<usize>,
 }
 
 struct Row {
@@ -78,7 +82,13 @@ impl Differ<'_> {
                 row.verdict = self.encode(&encoder, i, key, op, &mut values);
             }
         }
-        Ok(Diffed { keys, values, rows })
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_by_cached_key(|&i| {
+            keys.get(i)
+                .filter(|_| matches!(rows[i].verdict, Verdict::Send(..)))
+                .map(|key| partition_of(key, self.partitions))
+        });
+        Ok(Diffed { keys, values, rows, order })
     }
 
     /// `None` if the row need not be sent.
@@ -150,7 +160,7 @@ impl Pull<'_, '_> {
             |diffed| {
                 cx.host.progress(Stage::Pull, self.report.pulled, rows.total())?;
                 if let Some(diffed) = diffed {
-                    (0..diffed.rows.len()).try_for_each(|row| self.apply(&diffed, row, &mut pulled))?;
+                    diffed.order.iter().try_for_each(|&row| self.apply(&diffed, row, &mut pulled))?;
                 }
                 self.writer.tick()
             },

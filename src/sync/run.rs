@@ -185,6 +185,7 @@ impl<'a> Run<'a> {
             is_first_load: !plan.saved.loaded,
             resend: cx.options.resend,
             room: plan.log.info.room(cx.run, &plan.saved.binding.source),
+            partitions: plan.log.info.partitions,
         };
         let now = shape.cursor_kind.at(self.entry.started_at);
         let pulled = Pull { cx, differ: &differ, writer, report: &mut self.entry.report, now }.run(census)?;
