@@ -1,15 +1,14 @@
 //! The real clock, interrupts and progress, as a run sees them.
 
-use std::num::NonZero;
-
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::services::cores;
 use crate::model::{Error, Result};
 use crate::sync::{Host, Stage, Step, Tuning};
 
 /// More than this many cannot be kept busy by the one thread that feeds the producer.
-const MAX_WORKERS: usize = 4;
+const MAX_WORKERS: usize = 2;
 
 /// Whoever shows how far each view has come.
 pub(crate) trait Progress: Sync {
@@ -58,8 +57,7 @@ impl Drop for ViewHost<'_> {
 /// Just under half of the cores, as reading and producing take the rest: on two, a worker would only move each row
 /// between their caches. Each view gets as many, since any may be the large one.
 pub(super) fn tuning() -> Tuning {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let tuning = Tuning { workers: ((cores - 1) / 2).min(MAX_WORKERS), ..Tuning::default() };
+    let tuning = Tuning { workers: ((cores() - 1) / 2).min(MAX_WORKERS), ..Tuning::default() };
     #[cfg(feature = "failpoints")]
     let tuning = super::failpoints::adjust(tuning);
     tuning

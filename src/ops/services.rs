@@ -1,8 +1,9 @@
 //! The connections of one command, each made when it is first needed.
 
+use std::num::NonZero;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
 use crate::bigquery::{BigQuery, google_tokens};
@@ -12,10 +13,18 @@ use crate::model::{Error, GoogleTokens, KafkaAuth, RegistryAuth, Result, TopicIn
 use crate::registry::SchemaRegistry;
 use crate::state::StateDir;
 
+/// Enough to decode each of a query's streams at once. Every further thread would keep megabytes of buffers.
+const MAX_NETWORK_THREADS: usize = 4;
+
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
 /// The runtime that all network calls share. The commands themselves run on plain threads.
 pub(crate) fn runtime() -> Result<Handle> {
     static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
-        Runtime::new().map_err(|cause| Error::unavailable("cannot start the network threads").detail(cause))
+        let built = Builder::new_multi_thread().worker_threads(cores().min(MAX_NETWORK_THREADS)).enable_all().build();
+        built.map_err(|cause| Error::unavailable("cannot start the network threads").detail(cause))
     });
     RUNTIME.as_ref().map(|runtime| runtime.handle().clone()).map_err(Error::clone)
 }
