@@ -28,8 +28,7 @@ pub(crate) struct BigQuerySettings {
     pub storage_endpoint: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum ReadMode {
     #[default]
     Auto,
