@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Two full batches for each of six partitions. With more, records leave the CPU's cache before they are sent.
+/// Over a full batch for each of six partitions. With more, records leave the CPU's cache before they are sent.
 const SHARED: u64 = 16 << 20;
 const RESERVED: u64 = 1 << 20;
 const CHUNK: u64 = 64 << 10;
@@ -98,7 +98,7 @@ mod tests {
         let accounts: Vec<_> = (0..16).map(|_| Account::new(&POOL)).collect();
         let held: Vec<_> = accounts.iter().map(fill).collect();
         assert!(held[0] >= SHARED - CHUNK && held.iter().all(|held| *held >= RESERVED - CHUNK), "{held:?}");
-        assert!(held.iter().sum::<u64>() <= SHARED + 16 * RESERVED);
+        assert!(held.iter().sum::<u64>() <= 32 << 20);
         accounts[0].refund(held[0] as usize);
         assert!(fill(&accounts[1]) > RESERVED);
         drop(accounts);

@@ -7,11 +7,15 @@ use rdkafka::types::RDKafkaConfRes;
 
 use crate::model::{Error, KafkaAuth, KafkaSettings, Result};
 
-/// librdkafka applies settings in no order, so each must have one name before it can override a default.
-/// The config refuses the protocol's settings under any name.
-const ALIASES: [(&str, &str); 3] = [
+/// librdkafka applies settings in no order, so each must have one name before a layer can override another.
+const ALIASES: [(&str, &str); 8] = [
     ("compression.codec", "compression.type"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("message.send.max.retries", "retries"),
+    ("metadata.broker.list", "bootstrap.servers"),
     ("queue.buffering.max.ms", "linger.ms"),
+    ("request.required.acks", "acks"),
     ("sasl.mechanisms", "sasl.mechanism"),
 ];
 
@@ -82,6 +86,7 @@ pub(super) fn config(settings: &KafkaSettings, role: &Role<'_>) -> ClientConfig 
         config.set(name, value.expose());
     }
     set(&mut config, &[("bootstrap.servers", &settings.brokers), ("allow.auto.create.topics", "false")]);
+    config.remove("group.id").remove("transactional.id");
     match *role {
         // Offset queries follow the isolation level, and a partition's end must count uncommitted records.
         Role::Admin => set(&mut config, &[("isolation.level", "read_uncommitted")]),
@@ -152,7 +157,8 @@ mod tests {
 
     #[test]
     fn tuning_overrides_a_default_under_either_name_but_never_the_protocol() {
-        let settings = settings(&[("compression.codec", "zstd"), ("acks", "0"), ("batch.size", "900000")]);
+        let settings =
+            settings(&[("compression.codec", "zstd"), ("request.required.acks", "0"), ("batch.size", "900000")]);
         let role = Role::Writer { id: "t.viewtide", batch_bytes: 800, record_bytes: 2000 };
         let native = config(&settings, &role).create_native_config().unwrap();
         let values = ["compression.codec", "acks", "batch.size"].map(|key| native.get(key).unwrap());
