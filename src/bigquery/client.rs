@@ -33,7 +33,7 @@ pub(crate) struct BigQuery {
     pub(super) stop: CancellationToken,
     /// BigQuery stops a job by itself after this long, even if this process has died.
     pub(super) job_timeout: Option<Duration>,
-    /// One task for each query. A task outlives its result, because it cleans up afterwards.
+    /// One task for each query and each read. A query's task outlives its result, because it cleans up afterwards.
     tasks: Arc<Mutex<Vec<JoinHandle<()>>>>,
 }
 
@@ -98,7 +98,7 @@ impl BigQuery {
         self.block_on(async { Ok(api.list_tables(&settings.project, &settings.dataset).await?) })
     }
 
-    /// Waits for jobs to be cancelled and scratch tables to be deleted. Drop every query's `Rows` first, since
+    /// Waits for jobs to be cancelled and scratch tables to be deleted. Drop every query's result first, since
     /// that is what cancels an unfinished query.
     pub(crate) fn finish(&self) {
         let tasks = std::mem::take(&mut *self.tasks.lock().unwrap_or_else(PoisonError::into_inner));

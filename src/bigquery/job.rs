@@ -25,6 +25,8 @@ use crate::retry::{RetryPolicy, scaled};
 
 /// How long a job that was just inserted may be "not found".
 const NEW_JOB_GRACE: Duration = Duration::from_secs(30);
+/// As long as BigQuery keeps a result of its own. A job and a read session each last at most six hours, so this covers
+/// the job and three reads.
 const SCRATCH_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// How long a cancelled query waits for a job or table that is being created, so that it can undo it.
 const CREATION_GRACE: Duration = Duration::from_secs(2);
@@ -34,6 +36,7 @@ const FIRST_POLL_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A job that succeeded.
+#[derive(Clone)]
 pub(super) struct FinishedJob {
     pub reference: JobReference,
     /// The table that holds the result, which is what Storage Read reads.

@@ -8,7 +8,8 @@
 //! 4. [`result_schema`] converts it to the same Arrow types, whichever way it was read.
 //! 5. [`queue`] hands the batches to the blocking threads of the run, within the limits of [`memory`].
 //!
-//! [`client`] is the entry point, and [`source`] ties the steps together.
+//! [`client`] is the entry point, [`source`] takes the first two steps, and [`query_result`] takes the others for
+//! each read of the result.
 
 mod api;
 mod arrays;
@@ -22,6 +23,7 @@ mod large_results;
 mod memory;
 mod pages;
 mod preflight;
+mod query_result;
 mod queue;
 mod resources;
 mod rest_arrays;
@@ -35,6 +37,8 @@ mod storage_arrays;
 mod timeouts;
 mod wire;
 
+#[cfg(test)]
+mod query_result_tests;
 #[cfg(test)]
 mod span_tests;
 #[cfg(test)]

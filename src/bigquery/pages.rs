@@ -81,7 +81,8 @@ impl<'a> PageReader<'a> {
         self.api
             .retries
             .retry(|| async {
-                let page = self.api.get_query_results(&self.job.reference, token, self.page_rows).await?;
+                let page = self.api.get_query_results(&self.job.reference, token, self.page_rows).await;
+                let page = page.map_err(ApiError::of_finished_result)?;
                 if !page.job_complete {
                     return Err(ApiError::new(Cause::Transient, "a finished job is reported as still running"));
                 }

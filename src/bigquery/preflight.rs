@@ -49,7 +49,7 @@ impl BigQuery {
         self.block_on(async {
             let finished = execution.run(0).await?;
             let Some(storage) = &self.resources.storage else { return Ok(None) };
-            if let Err(error) = storage.open(finished.table.as_ref()).instrument(finished.span).await {
+            if let Err(error) = storage.open(finished.table.as_ref(), Vec::new()).instrument(finished.span).await {
                 return Ok(Some(Err(Error::denied("Storage Read is not available").detail(error.detail))));
             }
             Ok(Some(Ok(())))

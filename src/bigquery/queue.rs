@@ -16,7 +16,7 @@ use crate::model::{Batch, Error, Next, Result, Rows};
 /// How often a blocked consumer checks whether the run was stopped.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The batches of one query that have been read and not yet consumed.
+/// The batches of one read that have arrived and not yet consumed.
 pub(super) struct BatchQueue {
     state: Mutex<State>,
     changed: Condvar,
@@ -107,10 +107,10 @@ impl Drop for ReaderGuard {
     }
 }
 
-/// The consumers' end of the queue. Dropping it cancels the query.
+/// The consumers' end of the queue. Dropping it cancels the read.
 pub(super) struct QueryRows {
     pub queue: Arc<BatchQueue>,
-    /// Cancels this query alone. It is a child of the run's stop token, so stopping the run cancels it too.
+    /// Cancels this read alone. It descends from the run's stop token, so stopping the run cancels it too.
     pub cancel: CancellationToken,
 }
 

@@ -6,7 +6,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Vis
 
 /// A value without the `{"f": ...}` and `{"v": ...}` objects that REST wraps it in. Every scalar is text, and a row, a
 /// struct and an array are all lists.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum RestValue {
     Null,
     Text(String),

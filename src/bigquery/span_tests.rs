@@ -81,7 +81,9 @@ fn log_lines_name_the_view_and_the_job_but_not_the_sql() {
 
     let source = bigquery.source("things");
     let query = Query::Pull(Selection::default());
-    let rows = error_span!("sync", view = %"things").in_scope(|| source.read(&filtered_view(), &query)).unwrap();
+    let _span = error_span!("sync", view = %"things").entered();
+    let result = source.start(&filtered_view(), &query).unwrap();
+    let rows = result.rows();
     while !matches!(rows.next(Duration::MAX).unwrap(), Next::Complete) {}
 
     let job_id = source.jobs()[0].id.clone().unwrap();

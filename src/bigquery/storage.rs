@@ -82,12 +82,17 @@ impl StorageReader {
         Ok(Some(Self { client, api, retries, parent: format!("projects/{}", settings.billing_project) }))
     }
 
-    /// Creates a read session on a job's result table.
-    pub(super) async fn open(&self, table: Option<&TableReference>) -> Result<ReadSession, ApiError> {
+    /// Creates a read session on a job's result table, for the columns with these names. No name means every column.
+    pub(super) async fn open(
+        &self,
+        table: Option<&TableReference>,
+        selected_fields: Vec<String>,
+    ) -> Result<ReadSession, ApiError> {
         let table = table.ok_or_else(|| ApiError::new(Cause::Other, "the job names no result table"))?;
         let table = format!("projects/{}/datasets/{}/tables/{}", table.project_id, table.dataset_id, table.table_id);
         let lz4 = ArrowSerializationOptions { buffer_compression: CompressionCodec::Lz4Frame.into() };
         let options = read_session::TableReadOptions {
+            selected_fields,
             output_format_serialization_options: Some(Format::ArrowSerializationOptions(lz4)),
             ..Default::default()
         };
@@ -134,7 +139,7 @@ impl StorageReader {
             // Only when every stream has stopped is it certain that none of them delivers a row.
             streams.shutdown().await;
             if has_delivered.load(Ordering::Relaxed) {
-                return Err(error.into());
+                return Err(error.of_finished_result().into());
             }
             return Ok(SessionOutcome::Unreadable(error));
         }

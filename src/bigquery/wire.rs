@@ -111,7 +111,7 @@ impl Job {
 }
 
 /// A response of `jobs.getQueryResults`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Page {
     pub job_complete: bool,
@@ -139,13 +139,13 @@ pub(super) struct Partitioning {
     pub field: Option<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Schema {
     pub fields: Vec<Field>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Field {
     name: String,

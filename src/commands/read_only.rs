@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::kafka::KafkaTopic;
 use crate::model::{
-    Acked, Description, Error, Identity, Job, Next, Outgoing, Query, Record, Registry, ResolvedView, Result, Rows,
-    Source, Topic, TopicInfo, View,
+    Acked, Description, Error, Identity, Job, Next, Outgoing, Query, QueryResult, Record, Registry, ResolvedView,
+    Result, Rows, Source, Topic, TopicInfo, View,
 };
 use crate::registry::{INCOMPATIBLE_REMEDY, SchemaRegistry};
 
@@ -108,7 +108,7 @@ impl Source for NoRows<'_> {
         Ok(self.0.clone())
     }
 
-    fn read(&self, _: &ResolvedView, _: &Query) -> Result<Box<dyn Rows>> {
+    fn start(&self, _: &ResolvedView, _: &Query) -> Result<Box<dyn QueryResult>> {
         Ok(Box::new(Empty))
     }
 
@@ -118,6 +118,16 @@ impl Source for NoRows<'_> {
 }
 
 struct Empty;
+
+impl QueryResult for Empty {
+    fn rows(&self) -> Box<dyn Rows + '_> {
+        Box::new(Empty)
+    }
+
+    fn keys(&self) -> Box<dyn Rows + '_> {
+        Box::new(Empty)
+    }
+}
 
 impl Rows for Empty {
     fn next(&self, _: Duration) -> Result<Next> {

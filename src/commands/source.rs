@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::bigquery::{BigQuery, ViewSource};
 use crate::model::{
-    Column, Description, Error, ErrorKind, FieldPath, Job, Query, ResolvedView, Result, Rows, Source, UnmatchedName,
-    View,
+    Column, Description, Error, ErrorKind, FieldPath, Job, Query, QueryResult, ResolvedView, Result, Source,
+    UnmatchedName, View,
 };
 
 /// The columns of each view that one command has described, by the view's name.
@@ -112,8 +112,8 @@ impl Source for CheckedSource<'_> {
         Ok(description)
     }
 
-    fn read(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn Rows>> {
-        self.inner.read(resolved, query)
+    fn start(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn QueryResult>> {
+        self.inner.start(resolved, query)
     }
 
     fn jobs(&self) -> Vec<Job> {

@@ -44,7 +44,7 @@ pub(crate) use settings::{
     BigQuerySettings, GoogleToken, GoogleTokens, KafkaAuth, KafkaSettings, ReadMode, RegistryAuth, RegistrySettings,
     Secret,
 };
-pub(crate) use source::{Batch, Next, Query, Rows, Selection, Source};
+pub(crate) use source::{Batch, Next, Query, QueryResult, Rows, Selection, Source};
 pub(crate) use topic::{Acked, Identity, Outgoing, Record, Registry, Topic, TopicInfo};
 pub(crate) use value_hasher::ValueHasher;
 pub(crate) use view::{Computed, KeyFormat, Lookback, OnBadRow, TableName, Timestamps, TopicSpec, ValueFormat, View};

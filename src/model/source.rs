@@ -12,8 +12,8 @@ pub(crate) trait Source {
     /// The columns that a query would return now. A view's stored schema can be out of date.
     fn describe(&self, view: &View) -> Result<Description>;
 
-    /// Starts a query and returns without waiting for it. Dropping the rows cancels it.
-    fn read(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn Rows>>;
+    /// Starts a query and returns without waiting for it.
+    fn start(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn QueryResult>>;
 
     /// The queries that were started so far, including those that failed.
     fn jobs(&self) -> Vec<Job>;
@@ -44,6 +44,19 @@ impl Query {
             Self::DateCounts => cursor.into_iter().chain([Column::new("rows", ColumnType::Int64)]).collect(),
         }
     }
+
+    /// Where the columns of [`QueryResult::keys`] stand among [`Self::columns`]. A position may repeat.
+    pub(crate) fn key_positions(&self, resolved: &ResolvedView) -> Vec<usize> {
+        if !matches!(self, Self::Pull(_)) {
+            return (0..self.columns(resolved).len()).collect();
+        }
+        let mut positions = resolved.key.clone();
+        positions.extend(resolved.cursor);
+        if resolved.view.delete_when.is_some() {
+            positions.push(resolved.columns.len());
+        }
+        positions
+    }
 }
 
 /// Which rows a query returns. Rows with a NULL cursor are among them, unless `expects_no_null_cursor` is set.
@@ -68,7 +81,21 @@ impl Selection {
     }
 }
 
-/// The result of one query, in no particular order. Several threads may read from it at once.
+/// The result of a query that is billed once, and can be read any number of times. Every read gives the same rows, though
+/// not in the same order, and proves by itself that it is complete.
+///
+/// Dropping it cancels the query, and deletes its scratch table.
+pub(crate) trait QueryResult {
+    /// A new read of all columns.
+    fn rows(&self) -> Box<dyn Rows + '_>;
+
+    /// A new read of a pull, with only the columns that [`Query::Census`] would have, in that order. Of any other query,
+    /// it has all columns.
+    #[cfg_attr(not(test), expect(dead_code, reason = "no run reads the keys of a pull yet"))]
+    fn keys(&self) -> Box<dyn Rows + '_>;
+}
+
+/// One read of a query's result, in no particular order. Several threads may read from it at once.
 pub(crate) trait Rows: Send + Sync {
     /// After `Complete`, every call gives `Complete`. After an error, no call does.
     fn next(&self, wait: Duration) -> Result<Next>;
@@ -86,7 +113,7 @@ pub(crate) enum Next {
 }
 
 pub(crate) struct Batch {
-    /// The query's [`Query::columns`], each in its [`ColumnType::arrow`] type.
+    /// The columns that the read asked for, each in its [`ColumnType::arrow`] type.
     pub rows: RecordBatch,
     /// The batch's share of the memory that reads may use. Dropping the batch gives it back.
     pub _lease: Box<dyn Send>,

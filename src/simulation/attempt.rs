@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use arrow_array::RecordBatch;
 use jiff::Timestamp;
 
 use super::judge::Evidence;
@@ -13,8 +14,8 @@ use super::log::{Headers, RETENTION, Stored};
 use super::table::{Key, batch, is_selected};
 use super::world::World;
 use crate::model::{
-    Acked, Batch, Description, Error, Identity, Job, LedgerEntry, Next, Op, Options, Outgoing, Query, Record,
-    ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
+    Acked, Batch, Description, Error, Identity, Job, LedgerEntry, Next, Op, Options, Outgoing, Query, QueryResult,
+    Record, ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
 };
 use crate::state::Store;
 use crate::sync::{self, Context, Host, Stage, Step, Tuning};
@@ -207,7 +208,7 @@ impl Source for Attempt<'_> {
         Ok(Description { columns: self.world.table.borrow().columns(), partition: None })
     }
 
-    fn read(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn Rows>> {
+    fn start(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn QueryResult>> {
         if self.fails_once_in(3) {
             self.world.count("changes between census and pull", matches!(query, Query::Pull(_)).into());
             self.world.change_source();
@@ -236,17 +237,12 @@ impl Source for Attempt<'_> {
 
         let result = batch(&rows, resolved, query);
         let batch_rows = 8 + self.world.below(30);
-        let mut answers = VecDeque::new();
-        for start in (0..result.num_rows()).step_by(batch_rows) {
-            let rows = result.slice(start, batch_rows.min(result.num_rows() - start));
-            answers.push_back(Ok(Next::Batch(Batch { rows, _lease: Box::new(()) })));
-            answers.push_back(Ok(Next::Waiting));
-        }
+        let mut failure = None;
         if self.fails_once_in(20) {
-            answers.truncate(self.world.below(answers.len() + 1));
-            answers.push_back(Err(self.fault("a read breaks off")));
+            let answers = 2 * result.num_rows().div_ceil(batch_rows);
+            failure = Some((self.world.below(answers + 1), self.fault("a read breaks off")));
         }
-        Ok(Box::new(Answers(answers.into())))
+        Ok(Box::new(KeptResult { rows: result, key_positions: query.key_positions(resolved), batch_rows, failure }))
     }
 
     fn jobs(&self) -> Vec<Job> {
@@ -254,7 +250,42 @@ impl Source for Attempt<'_> {
     }
 }
 
-/// A query's result, as the answers that `next` will give.
+/// A query's rows, kept so that they can be read again.
+struct KeptResult {
+    rows: RecordBatch,
+    key_positions: Vec<usize>,
+    batch_rows: usize,
+    /// Every read fails with this error after so many answers.
+    failure: Option<(usize, Error)>,
+}
+
+impl KeptResult {
+    fn read(&self, result: &RecordBatch) -> Box<dyn Rows> {
+        let mut answers = VecDeque::new();
+        for start in (0..result.num_rows()).step_by(self.batch_rows) {
+            let rows = result.slice(start, self.batch_rows.min(result.num_rows() - start));
+            answers.push_back(Ok(Next::Batch(Batch { rows, _lease: Box::new(()) })));
+            answers.push_back(Ok(Next::Waiting));
+        }
+        if let Some((answers_before, error)) = &self.failure {
+            answers.truncate(*answers_before);
+            answers.push_back(Err(error.clone()));
+        }
+        Box::new(Answers(answers.into()))
+    }
+}
+
+impl QueryResult for KeptResult {
+    fn rows(&self) -> Box<dyn Rows + '_> {
+        self.read(&self.rows)
+    }
+
+    fn keys(&self) -> Box<dyn Rows + '_> {
+        self.read(&self.rows.project(&self.key_positions).unwrap())
+    }
+}
+
+/// One read of a result, as the answers that `next` will give.
 struct Answers(Mutex<VecDeque<Result<Next>>>);
 
 impl Rows for Answers {

@@ -77,7 +77,8 @@ impl KeyScanner<'_> {
     fn read_keys(&mut self) -> Result<ExternalSorter<ListedRow>> {
         let cx = self.cx;
         let Prepared { resolved, keys, scope, .. } = self.prepared;
-        let rows = cx.source.read(resolved, &Query::Census(scope.selection()))?;
+        let result = cx.source.start(resolved, &Query::Census(scope.selection()))?;
+        let rows = result.rows();
         let encode = |batch: &RecordBatch| {
             let (batch, deleted) = resolved.split_deleted(batch)?;
             let encoded_keys = keys.codec.encode(&batch.columns()[..resolved.key.len()])?;

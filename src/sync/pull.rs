@@ -86,7 +86,8 @@ pub(super) fn pull(
         unlisted_keys: HashSet::new(),
     };
 
-    let rows = cx.source.read(&prepared.resolved, &Query::Pull(census.to_pull.clone()))?;
+    let result = cx.source.start(&prepared.resolved, &Query::Pull(census.to_pull.clone()))?;
+    let rows = result.rows();
     let diff = |batch: &_| differ.diff(batch);
     for_each_batch(&*rows, cx.tuning.workers, diff, |batch| {
         cx.host.progress(Stage::Pull, sender.journal.entry.report.pulled, rows.total())?;

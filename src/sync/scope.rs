@@ -69,7 +69,8 @@ pub(crate) struct DateCounts(Vec<(Cursor, u64)>);
 impl DateCounts {
     pub(crate) fn read(source: &dyn Source, resolved: &ResolvedView, host: &dyn Host) -> Result<Self> {
         let mut all = Vec::new();
-        let rows = source.read(resolved, &Query::DateCounts)?;
+        let result = source.start(resolved, &Query::DateCounts)?;
+        let rows = result.rows();
         let as_it_is = |batch: &RecordBatch| Ok(batch.clone());
         for_each_batch(&*rows, 0, as_it_is, |batch| {
             host.progress(Stage::Census, 0, None)?;

@@ -50,7 +50,8 @@ pub(super) fn read_view(
         rows_by_date: BTreeMap::new(),
     };
 
-    let rows = cx.source.read(resolved, &Query::Pull(Selection { from: retained_from, ..Selection::default() }))?;
+    let result = cx.source.start(resolved, &Query::Pull(Selection { from: retained_from, ..Selection::default() }))?;
+    let rows = result.rows();
     let summarize = |batch: &RecordBatch| summarizer.summarize(batch);
     for_each_batch(&*rows, cx.workers, summarize, |summaries| {
         cx.host.progress(Stage::Pull, side.rows.len(), rows.total())?;

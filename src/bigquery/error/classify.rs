@@ -45,6 +45,8 @@ pub(in crate::bigquery) enum Cause {
     Invalid,
     Resources,
     NotFound,
+    /// The result of a job that succeeded is no longer there.
+    ResultExpired,
     /// A job or a table of this name exists already.
     Duplicate,
     /// The job was cancelled.
@@ -72,6 +74,11 @@ impl ApiError {
         let detail = detail.as_ref().chars().take(MAX_DETAIL_CHARS).collect();
         let retryable = matches!(cause, Cause::Unreachable | Cause::Transient);
         Self { cause, detail, retryable, is_answer: cause != Cause::Unreachable, retry_after: Duration::ZERO }
+    }
+
+    /// The same error, for a call that reads the result of a job that succeeded.
+    pub(in crate::bigquery) fn of_finished_result(self) -> Self {
+        if self.cause == Cause::NotFound { Self { cause: Cause::ResultExpired, ..self } } else { self }
     }
 
     /// Includes the whole chain of `error`'s sources, because a transport error keeps its real cause there.
@@ -216,6 +223,7 @@ impl From<tonic::Status> for ApiError {
             Code::ResourceExhausted => Cause::Quota,
             Code::Unauthenticated => Cause::Unauthenticated,
             Code::PermissionDenied => Cause::Denied,
+            Code::NotFound => Cause::NotFound,
             _ => Cause::Other,
         };
         // A status that tonic made from a connection's error has that error as its source.

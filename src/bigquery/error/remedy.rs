@@ -80,6 +80,10 @@ fn explain(cause: Cause, message: &str) -> (Error, &'static str) {
             Error::refused("BigQuery did not find what was asked for"),
             "check the view's name, and `project`, `dataset` and `location` under [bigquery]",
         ),
+        Cause::ResultExpired => (
+            Error::unavailable("the query's result expired or was deleted before it was read to its end").passing(),
+            "nothing is lost; run again. A result lasts for at most 24 hours, so a run must read it in less",
+        ),
         Cause::Stopped => (Error::unavailable("the query was cancelled in BigQuery"), LATER),
         Cause::TimedOut => (
             Error::unavailable("the query ran into a time limit in BigQuery"),

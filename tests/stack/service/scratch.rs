@@ -1,4 +1,6 @@
-//! Results too large for an anonymous table.
+//! Results that are too large for an anonymous table, or that expire.
+
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -77,4 +79,19 @@ fn a_result_that_was_too_large_is_not_computed_twice_again_until_it_has_shrunk()
     let server = world.serve(rows(1));
     assert_eq!(pulls(&server), [true]);
     assert_eq!(pulls(&server), [false]);
+}
+
+#[test]
+fn a_result_that_expires_before_it_is_read_fails_the_run_and_says_so() {
+    let (world, server) = serving(5);
+    let server = Arc::new(server);
+    let weak = Arc::downgrade(&server);
+    let expire = Fault::before(move || weak.upgrade().unwrap().expire_results());
+    server.script(|request| request.call == Call::CreateSession, [expire]);
+    world.sync().exits(1).report("t").assert_failed(&["result expired", "run again"]);
+    let job = &server.requests(Call::CreateSession)[0].job;
+    assert_eq!(server.sessions(job).len(), 1);
+
+    world.sync().ok();
+    assert_loaded(&world, 5);
 }

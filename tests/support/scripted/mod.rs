@@ -49,6 +49,8 @@ pub(crate) struct Rules {
     pub max_streams: usize,
     /// Whether the caller has `roles/bigquery.readSessionUser`.
     pub storage_role: bool,
+    /// Whether a read session has every column whatever the caller selected, as an emulator's may.
+    pub ignores_selected_fields: bool,
     /// A codec to use whatever the caller asked for.
     pub compression: Option<arrow_ipc::CompressionType>,
     /// Whether a batch is serialised only the first time that it is read, which a benchmark needs.
@@ -74,6 +76,7 @@ impl Default for Rules {
             batch_rows: 10_000,
             max_streams: 4,
             storage_role: true,
+            ignores_selected_fields: false,
             compression: None,
             keeps_messages: false,
             token_seconds: None,
@@ -169,6 +172,19 @@ impl Server {
     /// The requests of this kind so far, oldest first.
     pub(crate) fn requests(&self, call: Call) -> Vec<Request> {
         self.service.state().log.iter().filter(|request| request.call == call).cloned().collect()
+    }
+
+    /// The `selected_fields` of each read session that was asked for on this job's result, oldest first.
+    pub(crate) fn sessions(&self, job: &str) -> Vec<Vec<String>> {
+        let of_job = self.requests(Call::CreateSession).into_iter().filter(|request| request.job == job);
+        of_job.map(|request| request.selected_fields).collect()
+    }
+
+    /// Drops every result, scratch table and read session, as BigQuery does after a day.
+    pub(crate) fn expire_results(&self) {
+        let mut state = self.service.state();
+        state.tables.clear();
+        state.streams.clear();
     }
 
     pub(crate) fn forget_requests(&self) {

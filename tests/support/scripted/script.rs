@@ -41,6 +41,8 @@ pub(crate) struct Request {
     /// The URL's, or a gRPC message's numbers.
     pub params: BTreeMap<String, String>,
     pub body: Value,
+    /// The `selected_fields` of a read session. None means every column.
+    pub selected_fields: Vec<String>,
     pub token: Option<String>,
     /// Whether both of the headers that Google wants ask for a compressed response.
     pub accepts_gzip: bool,
@@ -62,6 +64,7 @@ impl Request {
             path: path.to_owned(),
             params,
             body,
+            selected_fields: Vec::new(),
             token,
             accepts_gzip: false,
             job,

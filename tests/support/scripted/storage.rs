@@ -1,6 +1,6 @@
 //! The Storage Read API.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -87,6 +87,7 @@ impl Service {
         let asked = call.get_ref();
         let mut session = asked.read_session.clone().unwrap_or_default();
         let mut request = logged(Call::CreateSession, &session.table, &call);
+        request.selected_fields = session.read_options.clone().unwrap_or_default().selected_fields;
         if let Fault::Grpc(_, status) = self.receive_grpc(&mut request, &call)? {
             return Err(status);
         }
@@ -95,10 +96,20 @@ impl Service {
         if !rules.storage_role || rules.billing_project.is_some_and(|own| asked.parent != format!("projects/{own}")) {
             return Err(Status::permission_denied("the user does not have 'bigquery.readsessions.create' permission"));
         }
+        let is_result = state.jobs.values().any(|job| job.destination() == session.table);
+        if is_result && !state.tables.contains_key(&session.table) {
+            return Err(Status::not_found(format!("Not found: Table {}", session.table)));
+        }
         let stored = state.tables.get(&session.table).filter(|_| session.data_format() == DataFormat::Arrow);
         let table = stored.ok_or(Status::invalid_argument("non-table entities cannot be read"))?.table.clone();
 
-        let batches: Vec<_> = table.batches.iter().flat_map(|batch| split(batch, rules.batch_rows)).collect();
+        let mut schema = table.arrow_schema();
+        let mut batches: Vec<_> = table.batches.iter().flat_map(|batch| split(batch, rules.batch_rows)).collect();
+        if !request.selected_fields.is_empty() && !rules.ignores_selected_fields {
+            let columns = selected_columns(&schema, &request.selected_fields)?;
+            schema = Arc::new(schema.project(&columns).unwrap());
+            batches = batches.iter().map(|batch| batch.project(&columns).unwrap()).collect();
+        }
         let most = usize::try_from(asked.max_stream_count).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
         let count = batches.len().min(rules.max_streams).min(most);
         let compression = rules.compression.or(asked_codec(&session));
@@ -109,7 +120,7 @@ impl Service {
             state.streams.insert(name.clone(), Stream { job: request.job.clone(), batches, compression });
             session.streams.push(ReadStream { name });
         }
-        let serialized_schema = writer(&table.arrow_schema(), None).get_ref().clone();
+        let serialized_schema = writer(&schema, None).get_ref().clone();
         session.schema = Some(read_session::Schema::ArrowSchema(ArrowSchema { serialized_schema }));
         Ok(session)
     }
@@ -144,6 +155,25 @@ impl Service {
         });
         Ok(messages.chain(ending).boxed())
     }
+}
+
+/// The positions of the selected columns. They come in the table's order, whatever the order of the request.
+///
+/// Google documents neither quoting nor a name that is given twice, so both are refused. So is a path into a struct, which
+/// Google accepts but this server cannot serve.
+fn selected_columns(schema: &Schema, names: &[String]) -> Result<Vec<usize>, Status> {
+    let mut columns = BTreeSet::new();
+    for name in names {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let column = schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name));
+        let Some(column) = column.filter(|_| is_plain) else {
+            return Err(Status::invalid_argument(format!("the selected field {name} is not in the table's schema")));
+        };
+        if !columns.insert(column) {
+            return Err(Status::invalid_argument(format!("the field {name} is selected twice")));
+        }
+    }
+    Ok(columns.into_iter().collect())
 }
 
 fn empty_messages() -> Messages {
