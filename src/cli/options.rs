@@ -36,6 +36,10 @@ pub(super) struct RunFlags {
     #[arg(long)]
     full: bool,
 
+    /// Look for vanished keys and late rows now, whatever `census_every` says
+    #[arg(long)]
+    census: bool,
+
     /// Send every row, changed or not
     #[arg(long)]
     resend: bool,
@@ -56,6 +60,10 @@ pub(super) struct RunFlags {
     #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true)]
     allow_deletes: Option<Option<u64>>,
 
+    /// Send the updates that `max_update_percent` would hold
+    #[arg(long)]
+    allow_updates: bool,
+
     /// Take over a topic that another producer or source has filled
     #[arg(long)]
     adopt: bool,
@@ -65,12 +73,14 @@ impl RunFlags {
     pub(super) fn options(&self) -> Options {
         Options {
             full: self.full,
+            census: self.census,
             resend: self.resend && self.keys.is_empty(),
             resend_keys: self.keys.clone(),
             release: self.release.as_ref().map(|hold| hold.trim().to_lowercase()),
             from: self.from.clone(),
             // `--allow-deletes` without a number sets no limit.
             allow_deletes: self.allow_deletes.map(|limit| limit.unwrap_or(u64::MAX)),
+            allow_updates: self.allow_updates,
             adopt: self.adopt,
             repair: None,
         }

@@ -44,9 +44,15 @@ impl<'a> Probed<'a> {
     /// A dry run against the view's real topic, or against an empty one if the topic or Kafka is missing.
     pub(super) fn dry_run(&'a self, view: &'a View) -> Result<DryRun<'a>> {
         let Ok(kafka) = self.kafka else { return self.first_load(view) };
-        let Some(info) = kafka.describe(&view.topic)? else { return self.first_load(view) };
+        let Some(mut info) = kafka.describe(&view.topic)? else {
+            let mut dry_run = self.first_load(view)?;
+            let info = &mut dry_run.topic.info;
+            info.max_change_bytes = self.max_change_bytes(view, info.partitions)?;
+            return Ok(dry_run);
+        };
         // Without the registry, the ids on a topic in use would all look unknown.
         self.registry_for(view).transpose()?;
+        info.max_change_bytes = self.max_change_bytes(view, info.partitions)?;
         let bounds = kafka.stable_bounds(&view.topic)?;
         let topic = ReadOnlyTopic { real: Some(kafka.topic(&view.topic)), info, bounds, reads_records: true };
         Ok(DryRun { probed: self, view, topic, new_subjects: RefCell::default() })
@@ -54,10 +60,18 @@ impl<'a> Probed<'a> {
 
     /// A dry run against an empty topic.
     pub(super) fn first_load(&'a self, view: &'a View) -> Result<DryRun<'a>> {
-        let info = Kafka::info_if_created(&view.topic)?;
+        let mut info = Kafka::info_if_created(&view.topic)?;
+        info.max_change_bytes = view.changes.as_ref().map(Kafka::max_change_bytes_if_created);
         let bounds = vec![Range::default(); info.partitions];
         let topic = ReadOnlyTopic { real: None, info, bounds, reads_records: false };
         Ok(DryRun { probed: self, view, topic, new_subjects: RefCell::default() })
+    }
+
+    /// The size limit of the view's changes topic, as it is or as a run would create it.
+    fn max_change_bytes(&self, view: &View, partitions: usize) -> Result<Option<usize>> {
+        let Some(spec) = &view.changes else { return Ok(None) };
+        let existing = self.kafka.clone()?.describe_changes(spec, partitions)?;
+        Ok(Some(existing.unwrap_or_else(|| Kafka::max_change_bytes_if_created(spec))))
     }
 
     fn registry_for(&self, view: &View) -> Option<Result<&'a SchemaRegistry>> {

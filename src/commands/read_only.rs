@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::kafka::KafkaTopic;
 use crate::model::{
-    Acked, Description, Error, Identity, Job, Next, Outgoing, Query, QueryResult, Record, Registry, ResolvedView,
-    Result, Rows, Source, Topic, TopicInfo, View,
+    Acked, Committed, Description, Error, Identity, Job, Next, Outgoing, OutgoingChange, Query, QueryResult, Record,
+    Registry, ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
 };
 use crate::registry::{INCOMPATIBLE_REMEDY, SchemaRegistry};
 
@@ -53,8 +53,14 @@ impl Topic for ReadOnlyTopic {
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<Vec<Acked>> {
-        Ok(vec![Acked::default(); self.info.partitions])
+    fn send_change(&mut self, _: &OutgoingChange<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<Committed> {
+        let data = vec![Acked::default(); self.info.partitions];
+        let changes = if self.info.max_change_bytes.is_some() { data.clone() } else { Vec::new() };
+        Ok(Committed { data, changes })
     }
 
     fn announce(&mut self, _: &[u8]) -> Result<()> {

@@ -56,7 +56,7 @@ fn try_sync_view(
         Context { run: &services.run, view, options, tuning, source: &source, registry, store: &store, host: &host };
 
     // A panic leaves the topic and the state as a crash would, and the next run recovers from it in the same way.
-    let outcome = catch_unwind(AssertUnwindSafe(|| sync::run(&cx, &mut kafka.topic(&view.topic))));
+    let outcome = catch_unwind(AssertUnwindSafe(|| sync::run(&cx, &mut kafka.topic_with_changes(view))));
     if services.config.bigquery.scratch_dataset.is_some() {
         large_results::remember(&state_of(services.config, view), &source.inner);
     }

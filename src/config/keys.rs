@@ -38,8 +38,10 @@ pub(super) const VIEW: Keys = Keys {
     dotted_remedy: Some("a topic's settings go in `topic_config`, and a dataset or project in `source`"),
     ..Keys::of::<ViewTable>(&["views", "*"], "under [views.NAME]")
 };
-pub(super) const DEFAULTS: Keys =
-    Keys { except: &["source", "query", "topic"], ..Keys::of::<ViewTable>(&["defaults"], "under [defaults]") };
+pub(super) const DEFAULTS: Keys = Keys {
+    except: &["source", "query", "topic", "changes_topic"],
+    ..Keys::of::<ViewTable>(&["defaults"], "under [defaults]")
+};
 
 pub(super) const ALL: [&Keys; 6] = [&TOP, &BIGQUERY, &KAFKA, &REGISTRY, &VIEW, &DEFAULTS];
 

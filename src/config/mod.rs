@@ -10,6 +10,7 @@
 
 mod bigquery;
 pub(crate) mod catalog;
+mod changes;
 mod document;
 mod fields;
 mod file;

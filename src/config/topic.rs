@@ -6,6 +6,7 @@ use super::kafka::KafkaTable;
 use super::problem::{Position, Result};
 use super::setting::Setting;
 use super::values::Text;
+use crate::model::View;
 
 /// Kafka's limit, less the longest suffix that viewtide adds: that of the transactional id.
 pub(super) const MAX_LENGTH: usize = 249 - ".viewtide".len();
@@ -47,8 +48,28 @@ impl TopicNames {
             None => (format!("{}{view}", self.prefix), header),
         };
         let remedy = format!("set another `topic` under [views.{view}]");
-        check_legal(&name, position, &remedy)?;
         let description = format!("the topic {name} of the view {view}");
+        self.take(name, description, position, remedy)
+    }
+
+    /// The same for a view's changes topic.
+    pub(super) fn claim_changes(
+        &mut self,
+        view: &View,
+        header: Position,
+        topic: Option<&Setting<Text>>,
+    ) -> Result<String> {
+        let (name, position) = match topic {
+            Some(topic) => (topic.value.clone(), topic.position),
+            None => (format!("{}.changes", view.topic.name), header),
+        };
+        let remedy = format!("set another `changes_topic` under [views.{}]", view.name);
+        let description = format!("the changes topic {name} of the view {}", view.name);
+        self.take(name, description, position, remedy)
+    }
+
+    fn take(&mut self, name: String, description: String, position: Position, remedy: String) -> Result<String> {
+        check_legal(&name, position, &remedy)?;
         if let Some(other) = self.taken.insert(collision_form(&name), description.clone()) {
             return Err(position
                 .error(format!("{description} collides with {other}"))

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use toml::Spanned;
 
 use super::catalog::{self, Changes, Entry, Key};
+use super::changes;
 use super::file::ConfigFile;
 use super::hash_key;
 use super::problem::{Position, Problem, Result};
@@ -63,6 +64,7 @@ fn resolve(
     own.apply_to(&mut view);
     drop_what_needs_a_cursor(own, header, &mut view)?;
     drop_retain_unless_append_only(own, &mut view)?;
+    view.changes = changes::resolve(&view, header, own, &defaults, topics)?;
     view.key_format = key_format(own, &defaults, &view)?;
     view.inherited_names = inherited_column_names(own, &view);
     Ok(view)

@@ -39,7 +39,12 @@ pub(super) struct ViewTable {
     pub delete_when: Option<Setting<OrBlank<EmbeddedSql>>>,
     pub retain: Option<Setting<OrBlank<Retention>>>,
     pub max_delete_percent: Option<Setting<Percent>>,
+    pub max_update_percent: Option<Setting<OrBlank<Percent>>>,
     pub full_pull_every: Option<Setting<OrBlank<Interval>>>,
+    pub census_every: Option<Setting<OrBlank<CensusInterval>>>,
+    pub changes: Option<Setting<bool>>,
+    pub changes_topic: Option<Setting<Text>>,
+    pub changes_retention: Option<Setting<OrBlank<Retention>>>,
     pub on_bad_row: Option<Setting<OnBadRow>>,
     pub partitions: Option<Setting<Count<MAX_PARTITIONS>>>,
     pub topic_config: Option<Setting<TopicConfig>>,
@@ -54,8 +59,8 @@ pub(super) struct ViewTable {
 impl ViewTable {
     /// Overrides the view's settings with those that this table has.
     ///
-    /// `source`, `query`, `topic`, `key` and `key_format` depend on more than one table, so they are resolved separately.
-    /// The keys that say when a view runs go into its `Timing`.
+    /// `source`, `query`, `topic`, `key`, `key_format` and the keys of the changes topic depend on more than one table,
+    /// so they are resolved separately. The keys that say when a view runs go into its `Timing`.
     pub(super) fn apply_to(&self, view: &mut View) {
         set(&mut view.cursor, &self.cursor);
         set(&mut view.lookback, &self.lookback);
@@ -69,6 +74,8 @@ impl ViewTable {
         set(&mut view.retain, &self.retain);
         set(&mut view.max_delete_percent, &self.max_delete_percent);
         set(&mut view.full_pull_every, &self.full_pull_every);
+        set(&mut view.max_update_percent, &self.max_update_percent);
+        set(&mut view.census_every, &self.census_every);
         set(&mut view.on_bad_row, &self.on_bad_row);
         set(&mut view.topic.partitions, &self.partitions);
         set(&mut view.value_format, &self.value_format);
@@ -107,7 +114,24 @@ impl Parse for CursorColumn {
     }
 }
 
-/// The `retain` key.
+/// The `census_every` key.
+pub(super) struct CensusInterval;
+
+impl Parse for CensusInterval {
+    type Output = Duration;
+
+    fn parse(raw: &Raw) -> Result<Duration> {
+        let interval = Duration::parse(raw)?;
+        if interval.is_zero() {
+            return Err(raw
+                .invalid("is zero, which could mean always or never")
+                .remedy("write a duration such as \"1d\", or \"\" for a census in every run"));
+        }
+        Ok(interval)
+    }
+}
+
+/// The `retain` and `changes_retention` keys.
 pub(super) struct Retention;
 
 impl Parse for Retention {
@@ -118,7 +142,7 @@ impl Parse for Retention {
         if retention.is_zero() {
             return Err(raw
                 .invalid("is zero, which could mean everything or nothing")
-                .remedy("write a number of days such as \"90d\", or \"\" to keep every date"));
+                .remedy("write a number of days such as \"90d\", or \"\" to keep everything"));
         }
         Ok(retention)
     }

@@ -202,8 +202,8 @@ impl ConsumerContext for Context<()> {}
 impl ProducerContext for Context<Arc<Deliveries>> {
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, cost: usize) {
-        self.state.report(result, cost);
+    fn delivery(&self, result: &DeliveryResult<'_>, opaque: usize) {
+        self.state.report(result, opaque);
     }
 }
 

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::cluster::Cluster;
 use super::native;
 use super::topic::KafkaTopic;
-use crate::model::{GoogleTokens, KafkaSettings, Result, TopicInfo, TopicSpec};
+use crate::model::{GoogleTokens, KafkaSettings, Result, TopicInfo, TopicSpec, View};
 
 /// One run's access to the cluster. Clones share one admin client and what is known of the cluster's health.
 #[derive(Clone)]
@@ -36,7 +36,12 @@ impl Kafka {
 
     /// Makes no request. Only the topic's `fence` creates it or fences other writers, and reading works without that.
     pub(crate) fn topic(&self, spec: &TopicSpec) -> KafkaTopic {
-        KafkaTopic::new(Arc::clone(&self.cluster), spec.clone())
+        KafkaTopic::new(Arc::clone(&self.cluster), spec.clone(), None)
+    }
+
+    /// The same, for a run that writes the view's changes topic too.
+    pub(crate) fn topic_with_changes(&self, view: &View) -> KafkaTopic {
+        KafkaTopic::new(Arc::clone(&self.cluster), view.topic.clone(), view.changes.clone())
     }
 
     /// Returns `None` if the topic is missing, and fails if it is not compacted.

@@ -22,6 +22,18 @@ impl Cluster {
         wait_for_topic(&spec.name, REQUEST_TIMEOUT, || self.describe(&spec.name))
     }
 
+    /// Describes or creates the changes topic of a data topic with so many partitions. Fails if it does not fit.
+    pub(super) fn ensure_changes_topic(
+        &self,
+        spec: &TopicSpec,
+        partitions: usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<TopicDescription> {
+        let description = self.ensure_topic(&TopicSpec { partitions: partitions as i32, ..spec.clone() }, warnings)?;
+        description.require_changes_topic(&spec.name, partitions)?;
+        Ok(description)
+    }
+
     /// The result is cached, so only the first view to call this asks the cluster and gets the warnings.
     pub(super) fn ensure_runs_topic(&self, warnings: &mut Vec<String>) -> Result<TopicDescription> {
         let mut cached = self.runs_topic.lock().unwrap_or_else(PoisonError::into_inner);

@@ -14,10 +14,32 @@ use rdkafka::producer::DeliveryResult;
 use super::budget::{Account, POOL};
 use crate::model::Acked;
 
+/// The topics that one producer writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Destination {
+    Data,
+    Changes,
+    Runs,
+}
+
+impl Destination {
+    pub(super) const ALL: [Self; 3] = [Self::Data, Self::Changes, Self::Runs];
+
+    /// The one number that librdkafka carries from a record to its report. It holds the record's topic and its cost.
+    pub(super) fn opaque(self, cost: usize) -> usize {
+        cost * Self::ALL.len() + self as usize
+    }
+
+    fn from_opaque(opaque: usize) -> (Self, usize) {
+        (Self::ALL[opaque % Self::ALL.len()], opaque / Self::ALL.len())
+    }
+}
+
 pub(super) struct Deliveries {
     pub account: Account,
-    acked: Vec<PartitionAcks>,
-    failure: OnceLock<Code>,
+    /// By destination, and then by partition.
+    acked: [Vec<PartitionAcks>; 3],
+    failure: OnceLock<(Destination, Code)>,
     sender_polled: AtomicBool,
 }
 
@@ -35,8 +57,9 @@ impl Default for PartitionAcks {
 }
 
 impl Deliveries {
-    pub(super) fn new(partitions: usize) -> Self {
-        let acked = (0..partitions).map(|_| PartitionAcks::default()).collect();
+    /// Takes the number of partitions of each destination.
+    pub(super) fn new(data: usize, changes: usize, runs: usize) -> Self {
+        let acked = [data, changes, runs].map(|partitions| (0..partitions).map(|_| PartitionAcks::default()).collect());
         Self { account: Account::new(&POOL), acked, failure: OnceLock::new(), sender_polled: AtomicBool::new(false) }
     }
 
@@ -57,10 +80,11 @@ impl Deliveries {
         self.sender_polled.swap(false, Relaxed)
     }
 
-    pub(super) fn report(&self, result: &DeliveryResult<'_>, cost: usize) {
+    pub(super) fn report(&self, result: &DeliveryResult<'_>, opaque: usize) {
+        let (destination, cost) = Destination::from_opaque(opaque);
         match result {
             Ok(message) => {
-                if let Some(acks) = self.acked.get(message.partition() as usize) {
+                if let Some(acks) = self.acked[destination as usize].get(message.partition() as usize) {
                     acks.records.fetch_add(1, Relaxed);
                     // A batch that the broker took for a duplicate comes back without offsets.
                     let offset = message.offset();
@@ -71,24 +95,24 @@ impl Deliveries {
                 }
             }
             Err((error, _)) => {
-                self.failure.get_or_init(|| error.rdkafka_error_code().unwrap_or(Code::Fail));
+                self.failure.get_or_init(|| (destination, error.rdkafka_error_code().unwrap_or(Code::Fail)));
             }
         }
         self.account.refund(cost);
     }
 
-    /// The error of the first delivery that failed.
-    pub(super) fn failure(&self) -> Option<Code> {
+    /// The topic and the error of the first delivery that failed.
+    pub(super) fn failure(&self) -> Option<(Destination, Code)> {
         self.failure.get().copied()
     }
 
     /// Returns each partition's acknowledgements, and resets them for the next transaction.
-    pub(super) fn take_acked(&self) -> Vec<Acked> {
+    pub(super) fn take_acked(&self, destination: Destination) -> Vec<Acked> {
         let take = |acks: &PartitionAcks| Acked {
             records: acks.records.swap(0, Relaxed),
             first_offset: acks.first_offset.swap(i64::MAX, Relaxed),
             last_offset: acks.last_offset.swap(0, Relaxed),
         };
-        self.acked.iter().map(take).collect()
+        self.acked[destination as usize].iter().map(take).collect()
     }
 }

@@ -8,6 +8,7 @@ use crate::model::{Error, Identity, Result, TopicInfo, TopicSpec, printable};
 
 const CLEANUP_POLICY: &str = "cleanup.policy";
 const COMPACT: &str = "compact";
+const DELETE: &str = "delete";
 pub(super) const DELETE_RETENTION: &str = "delete.retention.ms";
 pub(super) const MIN_COMPACTION_LAG: &str = "min.compaction.lag.ms";
 pub(super) const MAX_COMPACTION_LAG: &str = "max.compaction.lag.ms";
@@ -62,8 +63,30 @@ impl TopicDescription {
             partitions: self.partitions,
             tombstone_retention: self.tombstone_retention(),
             max_record_bytes: self.max_record_bytes(),
+            max_change_bytes: None,
             warnings: Vec::new(),
         })
+    }
+
+    /// Fails unless this topic can serve as the changes topic of a data topic with so many partitions.
+    pub(super) fn require_changes_topic(&self, topic: &str, partitions: usize) -> Result<()> {
+        let policy = self.cleanup_policy();
+        if policy.contains(COMPACT) {
+            return Err(Error::refused(format!("the changes topic {topic} has cleanup.policy={policy}"))
+                .detail("compaction would remove every change of a key but its last")
+                .remedy(format!(
+                    "set cleanup.policy=delete, for example with `kafka-configs.sh --alter --topic {topic} \
+                     --add-config cleanup.policy=delete`, or give the view another `changes_topic`"
+                )));
+        }
+        if self.partitions != partitions {
+            let actual = self.partitions;
+            let fact = format!("the changes topic {topic} has {actual} partitions, and its data topic {partitions}");
+            return Err(Error::refused(fact)
+                .detail("a change record goes to the same partition as its data record")
+                .remedy("give the view a new `changes_topic`, which the next run creates with the right number"));
+        }
+        Ok(())
     }
 
     /// The warning for a runs topic that is not compacted.
@@ -93,11 +116,16 @@ impl TopicDescription {
 /// The config of a new topic, most important first: the cleanup policy, the user's settings, then the defaults.
 /// If the broker refuses a combination, it is the later setting that is dropped.
 pub(super) fn new_topic_config(spec: &TopicSpec) -> Vec<(String, String)> {
-    let mut config = vec![(CLEANUP_POLICY.to_owned(), COMPACT.to_owned())];
+    let is_changes_topic = spec.config.get(CLEANUP_POLICY).is_some_and(|policy| policy == DELETE);
+    let policy = if is_changes_topic { DELETE } else { COMPACT };
+    let mut config = vec![(CLEANUP_POLICY.to_owned(), policy.to_owned())];
     for (key, value) in &spec.config {
         if key != CLEANUP_POLICY {
             config.push((key.clone(), value.clone()));
         }
+    }
+    if is_changes_topic {
+        return config;
     }
     for (key, value) in NEW_TOPIC_DEFAULTS {
         if !spec.config.contains_key(key) {

@@ -25,6 +25,19 @@ impl Kafka {
         TopicDescription::planned(spec).info(&spec.name)
     }
 
+    /// The size limit of a changes topic that a run would create.
+    pub(crate) fn max_change_bytes_if_created(spec: &TopicSpec) -> usize {
+        TopicDescription::planned(spec).max_record_bytes()
+    }
+
+    /// The size limit of the changes topic, or `None` if it is missing. Fails where a run would refuse it as the
+    /// changes topic of a data topic with so many partitions.
+    pub(crate) fn describe_changes(&self, spec: &TopicSpec, partitions: usize) -> Result<Option<usize>> {
+        let Some(description) = self.cluster.describe(&spec.name)? else { return Ok(None) };
+        description.require_changes_topic(&spec.name, partitions)?;
+        Ok(Some(description.max_record_bytes()))
+    }
+
     pub(crate) fn runs_topic(&self) -> TopicSpec {
         self.cluster.runs_spec()
     }
@@ -118,7 +131,7 @@ impl Kafka {
         let id = spec.transactional_id() + "-check";
         let bytes = Self::info_if_created(spec)?.max_record_bytes;
         let role = Role::Writer { transactional_id: &id, batch_bytes: bytes, record_bytes: bytes };
-        let producer = self.cluster.clients.producer(&role, Arc::new(Deliveries::new(0)))?;
+        let producer = self.cluster.clients.producer(&role, Arc::new(Deliveries::new(0, 0, 0)))?;
         let operation = Operation { verb: "start a transaction for", topic: &spec.name, acl: "Write" };
         let name = spec.name.clone();
         // This opens a connection. Without one, librdkafka waits 500 ms before it looks for the coordinator.

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::cluster::Cluster;
 use super::login;
 use super::reader::{NO_END, RangeRead};
-use super::writer::Writer;
-use crate::model::{Acked, Error, Identity, Outgoing, Record, Result, Topic, TopicInfo, TopicSpec, partition_of};
+use super::writer::{Described, Writer};
+use crate::model::{
+    Committed, Error, Identity, Outgoing, OutgoingChange, Record, Result, Topic, TopicInfo, TopicSpec, partition_of,
+};
 
 /// A topic's newest run record is nearly always within this many offsets of the runs topic's end.
 const RECENT_OFFSETS: i64 = 2000;
@@ -17,14 +19,14 @@ pub(crate) struct KafkaTopic {
     writer: Option<Writer>,
     cluster: Arc<Cluster>,
     spec: TopicSpec,
+    changes: Option<TopicSpec>,
     /// Both the transactional id and the group id.
     transactional_id: String,
-    partitions: usize,
 }
 
 impl KafkaTopic {
-    pub(super) fn new(cluster: Arc<Cluster>, spec: TopicSpec) -> Self {
-        Self { writer: None, cluster, transactional_id: spec.transactional_id(), spec, partitions: 0 }
+    pub(super) fn new(cluster: Arc<Cluster>, spec: TopicSpec, changes: Option<TopicSpec>) -> Self {
+        Self { writer: None, cluster, transactional_id: spec.transactional_id(), spec, changes }
     }
 
     /// Visits committed records from these offsets on, as they arrive. A stop ends it with [`Error::interrupted`].
@@ -51,9 +53,16 @@ impl Topic for KafkaTopic {
         let data = self.cluster.ensure_topic(&self.spec, &mut warnings)?;
         let info = data.info(&self.spec.name)?;
         let runs = self.cluster.ensure_runs_topic(&mut warnings)?;
-        self.writer = Some(Writer::fence(&self.cluster, &self.spec.name, &self.transactional_id, &data, &runs)?);
-        self.partitions = info.partitions;
-        Ok(TopicInfo { warnings, ..info })
+        let mut changes = None;
+        if let Some(spec) = &self.changes {
+            let description = self.cluster.ensure_changes_topic(spec, info.partitions, &mut warnings)?;
+            changes = Some(Described { name: &spec.name, description });
+        }
+        let max_change_bytes = changes.as_ref().map(|changes| changes.description.max_record_bytes());
+        let data = Described { name: &self.spec.name, description: data };
+        let runs = Described { name: &self.cluster.settings().runs_topic, description: runs };
+        self.writer = Some(Writer::fence(&self.cluster, &self.transactional_id, &data, changes.as_ref(), &runs)?);
+        Ok(TopicInfo { max_change_bytes, warnings, ..info })
     }
 
     fn identity(&self) -> Result<Identity> {
@@ -99,10 +108,12 @@ impl Topic for KafkaTopic {
         self.writer()?.send(record)
     }
 
-    fn commit(&mut self) -> Result<Vec<Acked>> {
-        let mut acked = self.writer()?.commit()?;
-        acked.truncate(self.partitions);
-        Ok(acked)
+    fn send_change(&mut self, record: &OutgoingChange<'_>) -> Result<()> {
+        self.writer()?.send_change(record)
+    }
+
+    fn commit(&mut self) -> Result<Committed> {
+        self.writer()?.commit()
     }
 
     fn announce(&mut self, run_record: &[u8]) -> Result<()> {

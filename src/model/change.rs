@@ -6,6 +6,7 @@ pub(crate) mod header {
     pub(crate) const RUN: &str = "viewtide.run";
     pub(crate) const SOURCE: &str = "viewtide.source";
     pub(crate) const FINGERPRINT: &str = "viewtide.fingerprint";
+    pub(crate) const HASHED: &str = "viewtide.hashed";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,7 @@ mod column_finder;
 mod cursor;
 mod error;
 mod field_path;
+mod hashed_header;
 mod layout;
 mod mirror_entry;
 mod near_miss;
@@ -45,7 +46,7 @@ pub(crate) use settings::{
     Secret,
 };
 pub(crate) use source::{Batch, Next, Query, QueryResult, Rows, Selection, Source};
-pub(crate) use topic::{Acked, Identity, Outgoing, Record, Registry, Topic, TopicInfo};
+pub(crate) use topic::{Acked, Committed, Identity, Outgoing, OutgoingChange, Record, Registry, Topic, TopicInfo};
 pub(crate) use value_hasher::ValueHasher;
 pub(crate) use view::{Computed, KeyFormat, Lookback, OnBadRow, TableName, Timestamps, TopicSpec, ValueFormat, View};
 pub(crate) use watermark::{ConfigHashes, LastPull, Watermark, hash_json};

@@ -5,6 +5,9 @@
 pub(crate) struct Options {
     /// Pull every row.
     pub full: bool,
+    /// Take a census, even if `census_every` would skip it.
+    #[expect(dead_code)]
+    pub census: bool,
     /// Send every row, changed or not.
     pub resend: bool,
     /// Send these keys' rows, changed or not. The keys are as typed.
@@ -13,6 +16,9 @@ pub(crate) struct Options {
     pub from: Option<String>,
     /// Releases the deletes that the guard would hold, if there are at most this many.
     pub allow_deletes: Option<u64>,
+    /// Send the updates that the update guard would hold.
+    #[expect(dead_code)]
+    pub allow_updates: bool,
     /// The id of the hold whose keys may be deleted.
     pub release: Option<String>,
     /// Take over the records of another producer or source.

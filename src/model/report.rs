@@ -25,8 +25,8 @@ pub enum Status {
     /// The topic equals the view.
     #[default]
     Ok,
-    /// The run finished, but a person should read its warnings: deletes were held, rows were skipped, or the run
-    /// record could not be written.
+    /// The run finished, but a person should read its warnings: deletes or updates were held, rows were skipped, or
+    /// the run record could not be written.
     Attention,
     /// The run did not finish, and the watermark has not moved.
     Failed,
@@ -58,6 +58,9 @@ pub struct Report {
     pub watermark_before: Option<String>,
     /// The watermark that the run left.
     pub watermark: Option<String>,
+    /// Whether the run took a census. If not, vanished keys and late rows wait for the next one.
+    #[serde(default = "every_run_took_a_census")]
+    pub censused: bool,
     /// Rows read in full from BigQuery.
     pub pulled: u64,
     /// Rows sent whose key was new.
@@ -73,6 +76,8 @@ pub struct Report {
     /// The id of those keys, which `sync --release` takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// Updates that exceed `max_update_percent` and wait for approval. If there are any, the run has sent nothing.
+    pub updates_held: u64,
     /// Rows that could not be sent, under `on_bad_row = "skip"`.
     pub skipped: u64,
     /// What BigQuery billed for this view's queries.
@@ -85,6 +90,11 @@ pub struct Report {
     /// What this process knows of `error` beyond its text.
     #[serde(skip)]
     pub(crate) cause: Option<Cause>,
+}
+
+/// That was so in the releases that did not write `censused`.
+fn every_run_took_a_census() -> bool {
+    true
 }
 
 /// Why a run failed, for the code that retries it or shows it.
@@ -136,7 +146,7 @@ pub(crate) struct LedgerEntry {
     pub run: String,
     pub started_at: Timestamp,
     pub finished_at: Timestamp,
-    #[serde(flatten)]
+    #[serde(flatten, with = "stored_report")]
     pub report: Report,
     /// The lowest cursor of the window; `None` for a full pull.
     pub pulled_from: Option<String>,
@@ -152,7 +162,44 @@ pub(crate) struct LedgerEntry {
     pub value_schema_id: Option<u32>,
     /// The last data record of each partition written.
     pub offsets: BTreeMap<String, i64>,
+    /// The same for the changes topic.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes_offsets: BTreeMap<String, i64>,
     pub stage_ms: BTreeMap<String, u64>,
+}
+
+/// A report in the ledger leaves out `censused` and `updates_held` where they have the values that an entry of an
+/// earlier release implies. Such an entry therefore reads and writes back unchanged.
+mod stored_report {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+    use serde_json::{Map, Value};
+
+    use super::{Report, Status};
+
+    fn implied_censused(report: &Report) -> bool {
+        report.status != Status::Failed
+    }
+
+    pub(super) fn serialize<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = serde_json::to_value(report).and_then(Map::<String, Value>::deserialize);
+        let mut fields = fields.map_err(ser::Error::custom)?;
+        if report.censused == implied_censused(report) {
+            fields.shift_remove("censused");
+        }
+        if report.updates_held == 0 {
+            fields.shift_remove("updates_held");
+        }
+        fields.serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Report, D::Error> {
+        let fields = Value::deserialize(deserializer)?;
+        let mut report = Report::deserialize(&fields).map_err(de::Error::custom)?;
+        if fields.get("censused").is_none() {
+            report.censused = implied_censused(&report);
+        }
+        Ok(report)
+    }
 }
 
 /// What a topic can never change once it has records: the source, and all that decides a record's key bytes, partition
@@ -190,6 +237,9 @@ pub(crate) struct RunRecord {
     pub topic_id: Option<String>,
     /// The last data record of each partition written.
     pub offsets: BTreeMap<String, i64>,
+    /// The same for the changes topic.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub changes_offsets: BTreeMap<String, i64>,
     pub finished_at: Timestamp,
     /// Live keys on the topic.
     pub keys: u64,
@@ -210,4 +260,30 @@ pub(crate) struct Recovery {
     pub layout: Option<RecordLayout>,
     #[serde(default)]
     pub peaks: Vec<Peak>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_entry_of_an_earlier_release_took_a_census_unless_it_failed() {
+        for (status, censused) in [("ok", true), ("attention", true), ("failed", false)] {
+            let entry: LedgerEntry = from_value(json!({ "status": status })).unwrap();
+            assert_eq!(entry.report.censused, censused, "{status}");
+        }
+    }
+
+    #[test]
+    fn the_ledger_keeps_whether_a_run_took_a_census_and_held_updates() {
+        for status in [Status::Ok, Status::Failed] {
+            for (censused, updates_held) in [(true, 0), (false, 12)] {
+                let report = Report { status, censused, updates_held, ..Report::default() };
+                let entry = LedgerEntry { report, ..LedgerEntry::default() };
+                assert_eq!(from_value::<LedgerEntry>(json!(entry)).unwrap(), entry);
+            }
+        }
+    }
 }

@@ -4,6 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 
 use super::column_finder::ColumnFinder;
+use super::hashed_header::HashedHeader;
 use super::privacy::Privacy;
 use super::{
     Column, ColumnType, Cursor, CursorKind, Error, FieldPath, Result, UnmatchedName, ValueHasher, View, without_fields,
@@ -159,6 +160,12 @@ impl ResolvedView {
             }
         }
         texts
+    }
+
+    /// The text of the `viewtide.hashed` header of every upsert. `None` if no published value is hashed.
+    pub(crate) fn hashed_header(&self) -> Option<String> {
+        let hasher = self.hasher.as_ref()?;
+        Some(HashedHeader { key_id: hasher.key_id(), paths: hasher.paths.clone() }.to_string())
     }
 
     pub(crate) fn key_columns(&self) -> Vec<Column> {

@@ -18,6 +18,8 @@ pub(crate) struct View {
     /// Columns that replace the source's or are added to them, in the config's order.
     pub computed: Vec<Computed>,
     pub topic: TopicSpec,
+    /// The changes topic. It is created with the data topic's real number of partitions, whatever this spec says.
+    pub changes: Option<TopicSpec>,
     pub key: Vec<String>,
     /// `None` for `cursor = false`: every run compares every row.
     pub cursor: Option<String>,
@@ -43,7 +45,11 @@ pub(crate) struct View {
     /// In a windowed view, dates that lie further than this below the watermark are deleted.
     pub retain: Option<Duration>,
     pub max_delete_percent: f64,
+    /// `None` turns the update guard off.
+    pub max_update_percent: Option<f64>,
     pub full_pull_every: Option<Duration>,
+    /// `None` takes a census in every run.
+    pub census_every: Option<Duration>,
     pub on_bad_row: OnBadRow,
     pub key_format: KeyFormat,
     pub value_format: ValueFormat,
@@ -61,6 +67,7 @@ impl View {
             query: None,
             computed: Vec::new(),
             topic: TopicSpec { name: topic.to_owned(), partitions: 6, config: BTreeMap::new() },
+            changes: None,
             key_format: if key.len() == 1 { KeyFormat::String } else { KeyFormat::Avro },
             key,
             cursor: Some(Self::DEFAULT_CURSOR.to_owned()),
@@ -80,7 +87,9 @@ impl View {
             delete_when: None,
             retain: None,
             max_delete_percent: 10.0,
+            max_update_percent: None,
             full_pull_every: None,
+            census_every: None,
             on_bad_row: OnBadRow::Fail,
             value_format: ValueFormat::Avro,
             timestamps: Timestamps::Micros,
@@ -138,7 +147,8 @@ impl fmt::Display for TableName {
 pub(crate) struct TopicSpec {
     pub name: String,
     pub partitions: i32,
-    /// The user's `topic_config`, which overrides viewtide's defaults.
+    /// The user's `topic_config`, which overrides viewtide's defaults. A changes topic's also has its cleanup policy
+    /// and retention.
     pub config: BTreeMap<String, String>,
 }
 

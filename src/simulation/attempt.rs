@@ -14,8 +14,8 @@ use super::log::{Headers, RETENTION, Stored};
 use super::table::{Key, batch, is_selected};
 use super::world::World;
 use crate::model::{
-    Acked, Batch, Description, Error, Identity, Job, LedgerEntry, Next, Op, Options, Outgoing, Query, QueryResult,
-    Record, ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
+    Acked, Batch, Committed, Description, Error, Identity, Job, LedgerEntry, Next, Op, Options, Outgoing,
+    OutgoingChange, Query, QueryResult, Record, ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
 };
 use crate::state::Store;
 use crate::sync::{self, Context, Host, Stage, Step, Tuning};
@@ -114,6 +114,7 @@ impl<'a> Attempt<'a> {
             partitions: self.world.partitions,
             tombstone_retention: RETENTION,
             max_record_bytes: MAX_RECORD_BYTES,
+            max_change_bytes: None,
             warnings: Vec::new(),
         }
     }
@@ -373,17 +374,21 @@ impl Topic for &Attempt<'_> {
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<Vec<Acked>> {
+    fn send_change(&mut self, _: &OutgoingChange<'_>) -> Result<()> {
+        Err(Error::refused("the view has no changes topic"))
+    }
+
+    fn commit(&mut self) -> Result<Committed> {
         // An empty transaction commits even when its producer is fenced.
         if !self.has_open_transaction.take() {
-            return Ok(vec![Acked::default(); self.world.partitions]);
+            return Ok(Committed { data: vec![Acked::default(); self.world.partitions], changes: Vec::new() });
         }
         if self.is_fenced() {
             self.world.count("commits refused to a fenced run", 1);
             return Err(self.fault("fenced"));
         }
         if !self.fails_once_in(10) {
-            return Ok(self.judge_and_commit());
+            return Ok(Committed { data: self.judge_and_commit(), changes: Vec::new() });
         }
         self.world.count("commits of unknown outcome", 1);
         if self.world.one_in(2) {

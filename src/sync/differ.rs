@@ -68,7 +68,11 @@ impl<'a> Differ<'a> {
             values: ValueCodec::new(resolved, prepared.value_schema_id),
             fingerprinter: Fingerprinter::new(resolved),
             earlier_fingerprinter: prepared.under_last_settings.as_ref().map(Fingerprinter::new),
-            max_payload_bytes: snapshot.info.max_payload_bytes(run, &checkpoint.contract.source),
+            max_payload_bytes: snapshot.info.max_payload_bytes(
+                run,
+                &checkpoint.contract.source,
+                resolved.hashed_header().as_deref(),
+            ),
         }
     }
 

@@ -68,11 +68,12 @@ fn publish(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Journal<'_>) -
 
     journal.begin(Stage::Census)?;
     let mut census = take_census(cx, &prepared, journal.entry.started_at)?;
+    journal.entry.report.censused = true;
     journal.entry.census = census.keys;
     journal.entry.stragglers = census.stragglers;
     cx.host.reached(Step::Censused)?;
 
-    let mut writer = Writer::new(cx, topic, &prepared.snapshot);
+    let mut writer = Writer::new(cx, topic, &prepared.snapshot, prepared.resolved.hashed_header());
     let sent = send_changes(cx, &prepared, &mut census, &mut writer, journal);
     // A run that fails still reports what Kafka has committed.
     writer.report_committed(&mut journal.entry);
@@ -137,6 +138,7 @@ fn announce(cx: &Context<'_>, topic: &mut dyn Topic, entry: &LedgerEntry, checkp
         report: entry.report.clone(),
         topic_id: checkpoint.identity.topic_id.clone(),
         offsets: entry.offsets.clone(),
+        changes_offsets: entry.changes_offsets.clone(),
         finished_at: entry.finished_at,
         keys: checkpoint.keys.unwrap_or_default(),
         recovery: Recovery {

@@ -29,6 +29,7 @@ pub(super) struct Writer<'a> {
     snapshot: &'a TopicSnapshot,
     /// The value of the source header.
     source: String,
+    hashed: Option<String>,
     partitions: Vec<PartitionWrites>,
     uncommitted: RecordCounts,
     committed: RecordCounts,
@@ -37,12 +38,18 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(cx: &'a Context<'a>, topic: &'a mut dyn Topic, snapshot: &'a TopicSnapshot) -> Self {
+    pub(super) fn new(
+        cx: &'a Context<'a>,
+        topic: &'a mut dyn Topic,
+        snapshot: &'a TopicSnapshot,
+        hashed: Option<String>,
+    ) -> Self {
         Self {
             cx,
             topic,
             snapshot,
             source: cx.view.source.to_string(),
+            hashed,
             partitions: snapshot.bounds.iter().cloned().map(PartitionWrites::new).collect(),
             uncommitted: RecordCounts::default(),
             committed: RecordCounts::default(),
@@ -81,7 +88,8 @@ impl<'a> Writer<'a> {
             self.transaction_began = Some(self.cx.host.now());
         }
         let partition = partition_of(key, self.partitions.len());
-        self.topic.send(&Outgoing { partition, key, upsert, op, run: self.cx.run, source: &self.source })?;
+        let hashed = self.hashed.as_deref();
+        self.topic.send(&Outgoing { partition, key, upsert, op, run: self.cx.run, source: &self.source, hashed })?;
         self.cx.host.reached(Step::Sent)?;
         if self.uncommitted.total() >= self.cx.tuning.commit_after_records {
             self.commit()?;
@@ -102,7 +110,7 @@ impl<'a> Writer<'a> {
     pub(super) fn commit(&mut self) -> Result<()> {
         let _span = info_span!("commit", records = self.uncommitted.total()).entered();
         self.cx.host.reached(Step::Committing)?;
-        let acks = self.topic.commit()?;
+        let acks = self.topic.commit()?.data;
         // Kafka reports success even if the topic was replaced meanwhile, and the records are then gone.
         if self.topic.identity()? != self.snapshot.info.identity {
             return Err(Error::unavailable("the topic was deleted and recreated during the run")

@@ -40,7 +40,11 @@ pub(super) fn read_view(
         json: ValueCodec::new(resolved, None),
         wire: ValueCodec::new(resolved, any_schema_id),
         fingerprinter: Fingerprinter::new(resolved),
-        max_payload_bytes: cx.topic_info.max_payload_bytes(cx.run, &resolved.view.source.to_string()),
+        max_payload_bytes: cx.topic_info.max_payload_bytes(
+            cx.run,
+            &resolved.view.source.to_string(),
+            resolved.hashed_header().as_deref(),
+        ),
     };
     let is_windowed = resolved.window_part().is_some();
     let mut side = ViewSide {

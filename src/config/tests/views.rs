@@ -69,6 +69,7 @@ const EVERY_DEFAULT: &str = "key = ['a', 'b']\ncursor = 'ts'\nlookback = '2h'\nl
     deletes = false\nmax_delete_percent = 50\nfull_pull_every = '1d'\non_bad_row = 'skip'\npartitions = 3\n\
     topic_config.segment.ms = 1\nkey_format = 'string'\nvalue_format = 'json'\ntimestamps = 'string'\n\
     hash_columns = 'email'\ncomputed.n = '1'\ndelete_when = 'gone'\nretain = '2d'\n\
+    changes = true\nchanges_retention = '1d'\nmax_update_percent = 20\ncensus_every = '2h'\n\
     schedule = '@daily'\nready_when = 'SELECT 1'\ntimeout = '1h'\n";
 
 /// The last view of a config that has a `hash_key`.
@@ -93,6 +94,32 @@ fn every_setting_reaches_the_view_from_its_own_table_or_from_the_defaults() {
     assert_eq!((own.full_pull_every, own.on_bad_row), (Some(Duration::from_secs(86_400)), OnBadRow::Skip));
     assert_eq!((own.topic.partitions, own.topic.config["segment.ms"].as_str()), (3, "1"));
     assert_eq!((own.value_format, own.timestamps), (ValueFormat::Json, Timestamps::String));
+    assert_eq!((own.max_update_percent, own.census_every), (Some(20.0), Some(Duration::from_secs(7200))));
+    assert_eq!(own.changes.unwrap().config["retention.ms"], "86400000");
+}
+
+#[test]
+fn a_changes_topic_is_named_after_its_data_topic_and_keeps_records_by_time() {
+    assert!(view("[views.v_cve]").changes.is_none());
+    assert!(view("[defaults]\nchanges = true\n[views.v_cve]\nchanges = false").changes.is_none());
+    let config = "topic_config = { max.message.bytes = 5000, delete.retention.ms = 1, min.compaction.lag.ms = 1 }";
+    let changes = view(&format!("[views.v_cve]\ntopic = 'cve'\nchanges = true\n{config}")).changes.unwrap();
+    assert_eq!(changes.name, "cve.changes");
+    let settings: Vec<_> = changes.config.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    assert_eq!(settings, ["cleanup.policy=delete", "max.message.bytes=5000", "retention.ms=2592000000"]);
+
+    let named = view("[views.v_cve]\nchanges = true\nchanges_topic = 'news'\nchanges_retention = ''").changes.unwrap();
+    assert_eq!((named.name.as_str(), named.config["retention.ms"].as_str()), ("news", "-1"));
+}
+
+#[test]
+fn a_changes_topic_needs_a_name_of_its_own_and_the_switch() {
+    refused("[views.v_cve]\ntopic = 'a'\nchanges = true\nchanges_topic = 'A'", "collides with the topic a");
+    let later_view = "[views.v_cve]\ntopic = 'a'\nchanges = true\n[views.v_assets]\ntopic = 'a_changes'";
+    refused(later_view, "collides with the changes topic a.changes");
+    refused("[views.v_cve]\nchanges_topic = 'news'", "add changes = true");
+    refused("[views.v_cve]\nchanges = true\nchanges_retention = '0d'", "is zero");
+    refused("[views.v_cve]\ncensus_every = '0s'", "a census in every run");
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn record(optional: Option<String>) -> Value {
     json!(RunRecord {
         run: "r".into(),
         report,
+        changes_offsets: optional.iter().map(|_| ("0".into(), 3)).collect(),
         topic_id: optional,
         offsets: [("0".into(), 7)].into(),
         finished_at: jiff::Timestamp::UNIX_EPOCH,
@@ -49,7 +50,10 @@ fn the_published_schema_describes_the_run_record() {
     let with_optional_fields = record(Some("x".into()));
     let without_optional_fields = record(None);
     assert_eq!(names(&schema["properties"]), names(&with_optional_fields));
-    assert_eq!(schema["required"], json!(names(&without_optional_fields)));
+    // The records that earlier releases left on the topic lack these two, and must still be valid.
+    let mut required = names(&without_optional_fields);
+    required.retain(|name| !["censused", "updates_held"].contains(&name.as_str()));
+    assert_eq!(schema["required"], json!(required));
     for name in names(&with_optional_fields) {
         let ty = type_of(&with_optional_fields[name]);
         let expected =

@@ -134,6 +134,8 @@ impl Message {
                     record.source = value;
                 } else if name == header::FINGERPRINT.as_bytes() {
                     record.fingerprint = value;
+                } else if name == header::HASHED.as_bytes() {
+                    record.hashed = value;
                 }
             }
         }

@@ -84,6 +84,7 @@ fn assert_fits_the_schema(record: &Value) {
     for (name, value) in record.as_object().unwrap() {
         let ty = match value {
             Value::Null => "null",
+            Value::Bool(_) => "boolean",
             Value::String(_) => "string",
             Value::Array(_) => "array",
             Value::Object(_) => "object",
