@@ -5,56 +5,46 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import sixteen_cores
+from measure import measure
 from report import MIB, Cost
-from services import BINARIES, BROKER_PID, BROKERS, PARTITIONS, SCRATCH, Broker, Source, Tally, cpu_seconds
+from services import BINARIES, BROKERS, PARTITIONS, SCRATCH, Broker, Source, Tally
 
 DATASET = "gold_adm_views"
 SCRIPT = Path(__file__).with_name("usual_script.py")
-NOTHING: Tally = {"upserts": 0, "tombstones": 0, "bytes": 0, "digest": 0}
-
-
-def measure(command: list[str], source: Source, meanwhile: Callable[[int], None] | None = None) -> tuple[Cost, str]:
-    """The cost of a process from start to exit, and what it printed. `meanwhile` gets its id."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
-        broker_cpu = cpu_seconds(BROKER_PID)
-        source_cpu = cpu_seconds(source.process.pid)
-        started = time.monotonic()
-        with subprocess.Popen(command, stdout=out, stderr=log) as process:
-            if meanwhile:
-                meanwhile(process.pid)
-            _, status, usage = os.wait4(process.pid, 0)
-        cost = Cost(
-            cpu=usage.ru_utime + usage.ru_stime,
-            wall=time.monotonic() - started,
-            memory=usage.ru_maxrss * 1024 / MIB,
-            broker_cpu=cpu_seconds(BROKER_PID) - broker_cpu,
-            source_cpu=cpu_seconds(source.process.pid) - source_cpu,
-        )
-        out.seek(0)
-        log.seek(0)
-        if status:
-            raise SystemExit(f"error: {' '.join(command)} failed\n{log.read()}{out.read()}")
-        return cost, out.read()
+NOTHING: Tally = {"upserts": 0, "tombstones": 0, "bytes": 0, "digest": 0, "key_digest": 0}
 
 
 class Viewtide:
-    """The release binary with default settings, on topics and state of its own."""
+    """The binary, on topics and state of its own that are deleted afterwards. Settings not given are the defaults."""
 
-    def __init__(self, broker: Broker, source: Source, prefix: str, views: int = 1) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        source: Source,
+        views: int = 1,
+        settings: dict[str, Any] | None = None,
+        view_settings: dict[str, Any] | None = None,
+        on_sixteen_cores: bool = False,
+    ) -> None:
         self._broker = broker
         self._source = source
-        self._prefix = prefix
+        self._view_settings = view_settings or {}
+        self._on_sixteen_cores = on_sixteen_cores
+        self._clean_up = ExitStack()
+        self._prefix = self._clean_up.enter_context(broker.prefix())
         self.views = [f"v_findings_{number}" for number in range(views)]
-        self.topic = prefix + self.views[0]
-        self._config = SCRATCH / f"{prefix}toml"
-        self._state = SCRATCH / f"{prefix}state"
-        settings = {
+        self.topic = self._prefix + self.views[0]
+        self._config = SCRATCH / f"{self._prefix}toml"
+        self._state = SCRATCH / f"{self._prefix}state"
+        self._clean_up.callback(shutil.rmtree, self._state, ignore_errors=True)
+        config = {
             "state_dir": str(self._state),
             "bigquery.project": "test-project",
             "bigquery.dataset": DATASET,
@@ -62,49 +52,103 @@ class Viewtide:
             "bigquery.storage_endpoint": source.url,
             "bigquery.auth": "none",
             "kafka.brokers": BROKERS,
-            "kafka.topic_prefix": prefix,
+            "kafka.topic_prefix": self._prefix,
             "registry.url": os.environ["VIEWTIDE_REGISTRY"],
-            **{f"views.{view}.key": ["id"] for view in self.views},
+            **(settings or {}),
         }
-        self._config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+        for view in self.views:
+            for key, value in {"key": ["id"], **self._view_settings}.items():
+                config[f"views.{view}.{key}"] = value
+        self._config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in config.items()))
 
-    def sync(
-        self,
-        pulled: int,
-        sent: Tally,
-        views: list[str] | None = None,
-        save: Path | None = None,
-        meanwhile: Callable[[int], None] | None = None,
-    ) -> Cost:
+    def __enter__(self) -> "Viewtide":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._clean_up.close()
+
+    def first_load(self, save: Path | None = None, meanwhile: Callable[[int], None] | None = None) -> Cost:
+        """The source must be on day 0. A first load has no change records."""
+        return self._sync(
+            self.views, [], {"pulled": self._source.rows}, self._source.everything, NOTHING, save, meanwhile
+        )
+
+    def resend(self) -> Cost:
+        """The source must be on day 0. A resend has no change records."""
+        return self._sync(self.views, ["--resend"], {"pulled": self._source.rows}, self._source.everything, NOTHING)
+
+    def sync(self, pulled: int, sent: Tally, views: list[str] | None = None) -> Cost:
         """Each view must pull so many rows, and send exactly those records."""
-        views = views or self.views
-        ends = {view: self._broker.ends(self._prefix + view) for view in views}
-        command = [str(BINARIES / "viewtide"), "--config", str(self._config), "sync", "--json", *views]
-        cost, printed = measure(command, self._source, meanwhile)
-        reports = json.loads(printed)["views"]
-        if [report["pulled"] for report in reports] != [pulled] * len(views):
-            raise SystemExit(f"error: each view should have pulled {pulled} rows: {printed}")
-        for view in views:
-            # Ends that have not moved prove that nothing was sent.
-            if sent != NOTHING or self._broker.ends(self._prefix + view) != ends[view]:
-                self._broker.require(self._prefix + view, ends[view], sent, save)
-        return replace(cost, state=sum(file.stat().st_size for file in self._state.rglob("*")) / MIB)
+        reported: dict[str, Any] = {"pulled": pulled}
+        if "census_every" in self._view_settings:
+            reported["censused"] = False
+        return self._sync(views or self.views, [], reported, sent, changes=sent)
 
-    def hash_two_columns(self, key: str) -> None:
-        with self._config.open("a") as config:
-            print(f"hash_key = {json.dumps(key)}", file=config)
-            print('defaults.hash_columns = ["host", "address"]', file=config)
+    def verify(self, rows: int) -> Cost:
+        """Each view must have so many rows, and all of them must match the topic."""
+        return self._run(["verify"], self.views, {"rows": rows, "matching": rows, "drifted": 0})
 
     def lose_state(self) -> None:
         shutil.rmtree(self._state)
 
+    def _sync(
+        self,
+        views: list[str],
+        flags: list[str],
+        reported: dict[str, Any],
+        sent: Tally,
+        changes: Tally,
+        save: Path | None = None,
+        meanwhile: Callable[[int], None] | None = None,
+    ) -> Cost:
+        """`changes` are the records that must also have a change record, if the views have a changes topic."""
+        topics = [self._prefix + view for view in views]
+        changes_topics = [f"{topic}.changes" for topic in topics] if self._view_settings.get("changes") else []
+        ends = {topic: self._broker.ends(topic) for topic in topics + changes_topics}
+        cost = self._run(["sync", *flags], views, reported, meanwhile)
+        if not cost.written:
+            raise SystemExit(f"error: the kernel counts no writes in {SCRATCH}; put VIEWTIDE_CACHE on a local disk")
+        for topic in topics:
+            # Ends that have not moved prove that nothing was sent.
+            if sent != NOTHING or self._broker.ends(topic) != ends[topic]:
+                self._broker.require(topic, ends[topic], sent, save)
+        for topic in changes_topics:
+            # A delete's change record has a value too.
+            count = changes["upserts"] + changes["tombstones"]
+            expected = {"upserts": count, "tombstones": 0, "key_digest": changes["key_digest"]}
+            self._broker.require(topic, ends[topic], expected)
+        return replace(cost, state=sum(file.stat().st_size for file in self._state.rglob("*")) / MIB)
 
-def floor(program: str, broker: Broker, source: Source, records: Path, tally: Tally, times: int = 1) -> Cost:
+    def _run(
+        self,
+        arguments: list[str],
+        views: list[str],
+        reported: dict[str, Any],
+        meanwhile: Callable[[int], None] | None = None,
+    ) -> Cost:
+        """Each view's report must have the values in `reported`."""
+        command = [str(BINARIES / "viewtide"), "--config", str(self._config), *arguments, "--json", *views]
+        if self._on_sixteen_cores:
+            assert meanwhile is None, "only one thing can watch a process"
+            threads = sixteen_cores.ThreadWatch()
+            cost, printed = measure(command, self._source, threads.follow, sixteen_cores.environment())
+            threads.require_network_threads()
+            print(f"threads: {dict(sorted(threads.most_by_name.items()))}", file=sys.stderr)
+            cost = replace(cost, threads=threads.most)
+        else:
+            cost, printed = measure(command, self._source, meanwhile)
+        found = [{name: report.get(name) for name in reported} for report in json.loads(printed)["views"]]
+        if found != [reported] * len(views):
+            raise SystemExit(f"error: each view should have reported {reported}: {printed}")
+        return cost
+
+
+def floor(broker: Broker, source: Source, records: Path, tally: Tally, times: int = 1) -> Cost:
     """Sends the saved records, whose tally this is, so many times."""
     with broker.prefix() as prefix:
         topic = f"{prefix}floor"
         broker.create(topic)
-        cost, printed = measure([str(BINARIES / program), topic, str(records), str(times)], source)
+        cost, printed = measure([str(BINARIES / "floor"), topic, str(records), str(times)], source)
         broker.require(topic, [0] * PARTITIONS, {name: count * times % 2**64 for name, count in tally.items()})
     # Its own clocks leave out the loading of the records. Its memory is mostly those records, and says nothing.
     return replace(cost, **json.loads(printed), memory=None)

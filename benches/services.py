@@ -24,7 +24,7 @@ PARTITIONS = 6
 TOPIC_CONFIG = {"cleanup.policy": "compact", "min.compaction.lag.ms": str(7 * 86_400_000)}
 PATIENCE_SECONDS = 60
 
-# The number of upserts and tombstones, their bytes, and a digest of their keys and values.
+# The number of upserts and tombstones, their bytes, a digest of their keys and values, and one of the keys.
 type Tally = dict[str, int]
 
 
@@ -91,10 +91,10 @@ class Broker:
             return False
 
     def require(self, topic: str, offsets: list[int], expected: Tally, save: Path | None = None) -> None:
-        """Ends the benchmark unless the topic holds exactly these records from these offsets on."""
+        """Ends the benchmark unless the topic has this tally from these offsets on, as far as it is given."""
         command = [str(RIG), "tally", topic, *map(str, offsets), *(["--save", str(save)] if save else [])]
         found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-        if found != expected:
+        if {name: found[name] for name in expected} != expected:
             raise SystemExit(f"error: {topic} holds the wrong records\n  expected {expected}\n  found    {found}")
 
     def stall(self, seconds: float) -> None:

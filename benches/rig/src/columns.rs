@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray, TimestampMicrosecondArray};
 use arrow_schema::DataType;
 use fastrand::Rng;
+use uuid::fmt::Hyphenated;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -66,6 +68,20 @@ impl Generator {
         let mut rng = Rng::with_seed(1);
         let words = (0..5000).map(|_| (0..rng.usize(3..12)).map(|_| rng.lowercase()).collect()).collect();
         Self { rng, words }
+    }
+
+    /// The same values as a column of UUIDs without NULLs, in no more memory than they need.
+    pub(crate) fn keys(&mut self, rows: usize) -> ArrayRef {
+        // `column` draws these to decide which values are NULL.
+        for _ in 0..rows {
+            self.rng.u8(..100);
+        }
+        let mut keys = StringBuilder::with_capacity(rows, rows * Hyphenated::LENGTH);
+        let mut text = [0; Hyphenated::LENGTH];
+        for _ in 0..rows {
+            keys.append_value(uuid::Uuid::from_u128(self.rng.u128(..)).hyphenated().encode_lower(&mut text));
+        }
+        Arc::new(keys.finish())
     }
 
     pub(crate) fn column(&mut self, kind: Kind, percent_null: u8, rows: usize) -> ArrayRef {
@@ -131,7 +147,7 @@ pub(crate) fn write_avro(column: &dyn Array, row: usize, out: &mut Vec<u8>) {
     }
 }
 
-fn write_long(value: i64, out: &mut Vec<u8>) {
+pub(crate) fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
     while rest > 0x7f {
         out.push(rest as u8 | 0x80);

@@ -1,6 +1,8 @@
 //! The source of `scripts/bench`, and its check of a topic.
 
+mod avro_file;
 mod columns;
+mod messages;
 #[path = "../../../tests/support/scripted/mod.rs"]
 #[expect(dead_code, reason = "the benchmark scripts no faults")]
 mod scripted;
@@ -12,20 +14,24 @@ use std::path::PathBuf;
 
 use clap::Parser;
 
+/// It makes the check of a large topic quicker, since librdkafka allocates for every record.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 enum Command {
     /// Serve one synthetic view under every name. Prints its URL, then answers each line of input with a tally.
-    Source {
-        rows: usize,
-        /// Rows of 100 KB.
-        #[arg(long)]
-        wide: bool,
-        /// Expect the records to have `host` and `address` hashed under this key.
-        #[arg(long)]
-        hash_key: Option<String>,
+    Source(view::Shape),
+    /// Write the same view to an Avro file, and print its columns.
+    Avro {
+        #[command(flatten)]
+        shape: view::Shape,
+        path: PathBuf,
     },
+    /// Print the number of cores, counted as viewtide counts them.
+    Cores,
     /// Print the tally of a topic's committed records, from these offsets on.
     Tally {
         #[command(flatten)]
@@ -39,7 +45,12 @@ enum Command {
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Source { rows, wide, hash_key } => source::serve(rows, wide, hash_key.as_deref()),
+        Command::Source(shape) => source::serve(shape),
+        Command::Avro { shape, path } => avro_file::write(shape, &path),
+        Command::Cores => {
+            println!("{}", std::thread::available_parallelism()?);
+            Ok(())
+        }
         Command::Tally { topic, offsets, save } => topic::tally(&topic, &offsets, save.as_deref()),
     }
 }

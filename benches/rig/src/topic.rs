@@ -32,17 +32,22 @@ pub(crate) struct Tally {
     tombstones: u64,
     bytes: u64,
     digest: u64,
+    /// Of the keys alone, which is how change records are checked.
+    key_digest: u64,
 }
 
 impl Tally {
     pub(crate) fn add(&mut self, key: &[u8], avro: Option<&[u8]>) {
         *if avro.is_some() { &mut self.upserts } else { &mut self.tombstones } += 1;
         self.bytes += avro.map_or(0, <[u8]>::len) as u64;
-        self.digest = self.digest.wrapping_add(xxh3_64_with_seed(avro.unwrap_or_default(), xxh3_64(key)));
+        let key_hash = xxh3_64(key);
+        self.digest = self.digest.wrapping_add(xxh3_64_with_seed(avro.unwrap_or_default(), key_hash));
+        self.key_digest = self.key_digest.wrapping_add(key_hash);
     }
 
     pub(crate) fn json(&self) -> Value {
-        json!({"upserts": self.upserts, "tombstones": self.tombstones, "bytes": self.bytes, "digest": self.digest})
+        let Self { upserts, tombstones, bytes, digest, key_digest } = self;
+        json!({"upserts": upserts, "tombstones": tombstones, "bytes": bytes, "digest": digest, "key_digest": key_digest})
     }
 }
 

@@ -17,6 +17,8 @@ mod tokens;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use arrow_array::RecordBatch;
+use arrow_ipc::CompressionType;
 use axum::Router;
 use axum::routing::post;
 use serde_json::Value;
@@ -25,7 +27,10 @@ use tokio::runtime::Runtime;
 pub(crate) use rest::Refusal;
 use script::Cue;
 pub(crate) use script::{Call, Fault, Request};
+pub(crate) use storage::ipc_message;
 pub(crate) use table::Table;
+
+type Encoder = dyn Fn(&RecordBatch, Option<CompressionType>) -> Vec<u8> + Send + Sync;
 
 /// What the service is like. A test may change it at any time.
 #[derive(Clone)]
@@ -52,9 +57,9 @@ pub(crate) struct Rules {
     /// Whether a read session has every column whatever the caller selected, as an emulator's may.
     pub ignores_selected_fields: bool,
     /// A codec to use whatever the caller asked for.
-    pub compression: Option<arrow_ipc::CompressionType>,
-    /// Whether a batch is serialised only the first time that it is read, which a benchmark needs.
-    pub keeps_messages: bool,
+    pub compression: Option<CompressionType>,
+    /// Makes the message of each batch. A benchmark has a quicker way than [`ipc_message`].
+    pub encoder: Arc<Encoder>,
     /// If set, calls need a token from this server's `/token`, which lasts this many seconds.
     pub token_seconds: Option<u64>,
     /// The views read a Google Sheet, so a query needs a token with a Drive scope.
@@ -78,7 +83,7 @@ impl Default for Rules {
             storage_role: true,
             ignores_selected_fields: false,
             compression: None,
-            keeps_messages: false,
+            encoder: Arc::new(ipc_message),
             token_seconds: None,
             reads_drive: false,
         }
@@ -96,7 +101,6 @@ type Answer = dyn Fn(&Query<'_>) -> Result<Table, Refusal> + Send + Sync;
 struct Service {
     answer: Box<Answer>,
     state: Mutex<State>,
-    kept: Arc<storage::Kept>,
 }
 
 #[derive(Default)]
@@ -130,7 +134,7 @@ pub(crate) struct Server {
 impl Server {
     /// The closure may block.
     pub(crate) fn start(answer: impl Fn(&Query<'_>) -> Result<Table, Refusal> + Send + Sync + 'static) -> Self {
-        let service = Arc::new(Service { answer: Box::new(answer), state: Mutex::default(), kept: Arc::default() });
+        let service = Arc::new(Service { answer: Box::new(answer), state: Mutex::default() });
         let read = "/google.cloud.bigquery.storage.v1.BigQueryRead";
         let router = Router::new()
             .route(&format!("{read}/CreateReadSession"), post(storage::create_session))

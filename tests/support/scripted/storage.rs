@@ -1,7 +1,7 @@
 //! The Storage Read API.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
@@ -143,11 +143,9 @@ impl Service {
             skip -= skipped;
             (skipped < batch.num_rows()).then(|| batch.slice(skipped, batch.num_rows() - skipped))
         });
-        let kept = self.state().rules.keeps_messages.then(|| self.kept.clone());
-        let messages = futures::stream::iter(rest.take(limit).map(move |batch| match &kept {
-            Some(kept) => Ok(kept.message(batch, stream.compression)),
-            None => Ok(message(&batch, stream.compression)),
-        }));
+        let encoder = self.state().rules.encoder.clone();
+        let messages = rest.take(limit).map(move |batch| Ok(response(&batch, encoder(&batch, stream.compression))));
+        let messages = futures::stream::iter(messages);
         let ending = futures::stream::iter(ending).then(|status| async {
             // tonic sends what it has buffered only when the stream makes it wait.
             tokio::task::yield_now().await;
@@ -206,33 +204,18 @@ fn writer(schema: &Schema, compression: Option<CompressionType>) -> StreamWriter
 }
 
 /// A bare IPC message: the schema came with the session.
-fn message(batch: &RecordBatch, compression: Option<CompressionType>) -> ReadRowsResponse {
+pub(crate) fn ipc_message(batch: &RecordBatch, compression: Option<CompressionType>) -> Vec<u8> {
     let mut writer = writer(&batch.schema(), compression);
     writer.get_mut().clear();
     writer.write(batch).unwrap();
-    let rows = ArrowRecordBatch { serialized_record_batch: std::mem::take(writer.get_mut()), ..Default::default() };
+    std::mem::take(writer.get_mut())
+}
+
+fn response(batch: &RecordBatch, message: Vec<u8>) -> ReadRowsResponse {
+    let rows = ArrowRecordBatch { serialized_record_batch: message, ..Default::default() };
     ReadRowsResponse {
         row_count: batch.num_rows() as i64,
         rows: Some(read_rows_response::Rows::ArrowRecordBatch(rows)),
         ..Default::default()
-    }
-}
-
-/// Messages by where their batch lies in memory. Each is kept with its batch, so that no other can take that place.
-#[derive(Default)]
-pub(super) struct Kept(Mutex<HashMap<Place, (RecordBatch, ReadRowsResponse)>>);
-
-/// The address and offset of each buffer, the rows and the codec.
-type Place = (Vec<(usize, usize)>, usize, Option<CompressionType>);
-
-impl Kept {
-    fn message(&self, batch: RecordBatch, compression: Option<CompressionType>) -> ReadRowsResponse {
-        let mut buffers = Vec::new();
-        for data in batch.columns().iter().map(|column| column.to_data()) {
-            buffers.extend(data.buffers().iter().map(|buffer| (buffer.as_ptr().addr(), data.offset())));
-        }
-        let mut kept = self.0.lock().unwrap();
-        let entry = kept.entry((buffers, batch.num_rows(), compression));
-        entry.or_insert_with(|| (batch.clone(), message(&batch, compression))).1.clone()
     }
 }
