@@ -1,9 +1,15 @@
 //! The reference page stays true to the code.
 
+use std::collections::BTreeSet;
+
 use super::super::{catalog, document, keys, properties, topic, view_table};
 use super::*;
 
 const PAGE: &str = include_str!("../../../docs/configuration.md");
+
+/// The section on each of `keys::ALL`.
+const HEADINGS: [&str; keys::ALL.len()] =
+    ["Top level", "`[bigquery]`", "`[kafka]`", "`[registry]`", "`[views.NAME]`", "`[views.NAME]`"];
 
 fn section(heading: &str) -> &'static str {
     let (_, rest) = PAGE.split_once(&format!("\n## {heading}\n")).unwrap_or_else(|| panic!("no section {heading}"));
@@ -12,13 +18,35 @@ fn section(heading: &str) -> &'static str {
 
 #[test]
 fn every_key_has_a_row_in_its_section() {
-    let headings = ["Top level", "`[bigquery]`", "`[kafka]`", "`[registry]`", "`[views.NAME]`", "`[views.NAME]`"];
-    assert_eq!(headings.len(), keys::ALL.len());
-    for (heading, keys) in headings.into_iter().zip(keys::ALL) {
+    for (heading, keys) in HEADINGS.into_iter().zip(keys::ALL) {
         for key in keys.names() {
             let has_row = section(heading).contains(&format!("\n| `{key}` |"));
             assert!(has_row || PAGE.contains(&format!("\n## `[{key}")), "`{key}` is missing under {heading}");
         }
+    }
+}
+
+/// The names in the first column of the table of keys, which a section has at most once.
+fn rows_of(heading: &str) -> BTreeSet<&'static str> {
+    let table = section(heading).lines().skip_while(|line| !line.starts_with("| Key | Default |")).skip(2);
+    let rows = table.map_while(|line| line.strip_prefix("| "));
+    rows.map(|row| row.split(" |").next().unwrap().trim_matches('`')).collect()
+}
+
+#[test]
+fn every_row_and_every_section_on_a_table_is_a_real_key() {
+    for (heading, keys) in HEADINGS.into_iter().zip(keys::ALL) {
+        let rows = rows_of(heading);
+        assert!(!rows.is_empty(), "{heading} has no table of keys");
+        // [defaults] shares the section on views, and lacks a few of its keys.
+        let real = if heading == "`[views.NAME]`" { keys::VIEW.names() } else { keys.names() };
+        for row in rows {
+            assert!(real.contains(&row), "`{row}` under {heading} is no key");
+        }
+    }
+    for heading in PAGE.lines().filter_map(|line| line.strip_prefix("## `[")) {
+        let table = heading.split(['.', ']']).next().unwrap();
+        assert!(keys::TOP.names().contains(&table), "[{table}] is no table");
     }
 }
 
