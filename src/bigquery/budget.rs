@@ -18,7 +18,7 @@ use crate::model::{Error, Result};
 /// Bills are rounded up to this.
 const BILLING_UNIT: u64 = 1 << 20;
 /// The least that is billed for each table that a query reads.
-const TABLE_MINIMUM: u64 = 10 * BILLING_UNIT;
+pub(super) const TABLE_MINIMUM: u64 = 10 * BILLING_UNIT;
 
 /// The first cap of a query with a hidden bill is the remaining budget divided by this.
 const FIRST_HIDDEN_SHARE: u64 = 256;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tracing::Instrument;
 
-use super::budget::CostEstimate;
+use super::budget::{CostEstimate, TABLE_MINIMUM};
 use super::client::BigQuery;
 use super::job::QueryExecution;
 use crate::model::{Error, Result};
@@ -17,6 +17,26 @@ pub(crate) struct Forecast {
     pub bytes_billable: u64,
     /// BigQuery did not tell the whole size, so the numbers above are only a lower bound.
     pub bytes_unknown: bool,
+}
+
+impl Forecast {
+    /// The same, billed no less than a query that reads anything at all.
+    pub(crate) fn at_least_the_minimum(self) -> Self {
+        if self.bytes_unknown {
+            return self;
+        }
+        Self { bytes_billable: self.bytes_billable.max(TABLE_MINIMUM), ..self }
+    }
+
+    /// The size of this many such queries. The number is an average, and need not be whole.
+    pub(crate) fn times(self, queries: f64) -> Self {
+        let scale = |bytes: u64| (bytes as f64 * queries).round() as u64;
+        Self {
+            bytes: scale(self.bytes),
+            bytes_billable: scale(self.bytes_billable),
+            bytes_unknown: self.bytes_unknown && queries > 0.0,
+        }
+    }
 }
 
 impl std::iter::Sum for Forecast {

@@ -35,7 +35,7 @@ pub(super) struct Cli {
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text", help_heading = "Common options")]
     pub log_format: LogFormat,
 
-    /// Log more; repeat for still more
+    /// Show every detail of the result, and log more; repeat for still more
     #[arg(long, short, global = true, action = ArgAction::Count, help_heading = "Common options")]
     pub verbose: u8,
 }
@@ -51,7 +51,7 @@ pub(super) enum Command {
     /// Test everything that a run needs, and report every problem; writes nothing
     Check(super::check::CheckArgs),
 
-    /// Show the next run's SQL, bytes and cost; writes nothing
+    /// Show what the next run and a day of the schedule will cost, and the SQL; writes nothing
     Plan(super::plan::PlanArgs),
 
     /// Publish what has changed since the last run

@@ -2,8 +2,11 @@
 
 use comfy_table::{CellAlignment, presets};
 
-use crate::commands::plan::{Price, USD_PER_TIB};
+use crate::commands::cost::{Price, USD_PER_TIB};
 use crate::model::printable;
+
+/// A short list has at most this many names, and counts the rest.
+const MAX_NAMES: usize = 6;
 
 /// The number with commas between its thousands.
 pub(super) fn count(number: u64) -> String {
@@ -13,7 +16,20 @@ pub(super) fn count(number: u64) -> String {
 /// "1 view" or "2 views".
 pub(super) fn pluralize(number: usize, noun: &str) -> String {
     let ending = if number == 1 { "" } else { "s" };
-    format!("{number} {noun}{ending}")
+    format!("{} {noun}{ending}", count(number as u64))
+}
+
+/// "a, b, c, d, e, f and 37 more".
+pub(super) fn short_list(names: &[&str]) -> String {
+    if names.len() <= MAX_NAMES {
+        return printable(&names.join(", "));
+    }
+    printable(&format!("{} and {} more", names[..MAX_NAMES].join(", "), names.len() - MAX_NAMES))
+}
+
+/// All the names under `-v`, and otherwise a short list.
+pub(super) fn list(names: &[&str], verbose: bool) -> String {
+    if verbose { printable(&names.join(", ")) } else { short_list(names) }
 }
 
 pub(super) fn bytes(number: u64) -> String {
@@ -45,16 +61,15 @@ pub(super) fn assumed_price() -> String {
 
 /// Takes pairs of a view and a message, and returns each distinct message once, with a list of its views.
 /// When a service is down, every view has the same message.
-pub(super) fn group_by_message(messages: Vec<(&str, String)>) -> Vec<(String, String)> {
-    let mut groups: Vec<(String, String)> = Vec::new();
+pub(super) fn group_by_message(messages: Vec<(&str, String)>, verbose: bool) -> Vec<(String, String)> {
+    let mut groups: Vec<(Vec<&str>, String)> = Vec::new();
     for (view, message) in messages {
-        let view = printable(view);
         match groups.iter_mut().find(|(_, known)| *known == message) {
-            Some((views, _)) => *views += &format!(", {view}"),
-            None => groups.push((view, message)),
+            Some((views, _)) => views.push(view),
+            None => groups.push((vec![view], message)),
         }
     }
-    groups
+    groups.into_iter().map(|(views, message)| (list(&views, verbose), message)).collect()
 }
 
 /// A table with left-aligned columns of text, followed by right-aligned columns of numbers.

@@ -5,6 +5,7 @@ mod args;
 mod check;
 mod completions;
 mod context;
+mod costs;
 mod exit;
 mod format;
 mod held;
@@ -16,10 +17,12 @@ mod output;
 mod plan;
 mod progress;
 mod proposals;
+mod reports;
 mod schemas;
 mod serve;
 mod signals;
 mod status;
+mod summary;
 mod sync;
 mod tail;
 #[cfg(test)]
@@ -43,23 +46,30 @@ use crate::model::Result;
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let progress = ProgressBars::new(cli.log_format);
-    // Progress is logged wherever no bar shows it. `serve` has no bar between its runs, even on a terminal.
-    let logs_progress = progress.terminal.is_none() || matches!(cli.command, Command::Serve(_));
-    let verbosity = Verbosity { flags: cli.verbose, logs_progress };
+    let output = Output::new(cli.json, cli.log_format, cli.verbose > 0);
+    // Progress is logged unless a bar or the result's table shows it. `serve` has neither between its runs.
+    let is_shown = progress.terminal.is_some() || output.is_for_people();
+    let logs_progress = !is_shown || matches!(cli.command, Command::Serve(_));
+    let prints_run_warnings = output.is_for_people() && reports_runs(&cli.command);
+    let verbosity = Verbosity { flags: cli.verbose, logs_progress, prints_run_warnings };
     logging::init(cli.log_format, verbosity, progress.terminal.clone());
 
-    let context = Context {
-        config_path: cli.config,
-        output: Output::new(cli.json, cli.log_format),
-        progress,
-        stop: CancellationToken::new(),
-    };
+    let context = Context { config_path: cli.config, output, progress, stop: CancellationToken::new() };
     match dispatch(cli.command, &context) {
         Ok(exit) => exit.into(),
         Err(error) => {
             context.output.command_error(&error);
             Exit::for_error(&error).into()
         }
+    }
+}
+
+/// Whether the command calls [`Output::run_warnings`].
+fn reports_runs(command: &Command) -> bool {
+    match command {
+        Command::Sync(_) => true,
+        Command::Plan(args) => args.diff,
+        _ => false,
     }
 }
 

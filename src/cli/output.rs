@@ -1,21 +1,32 @@
 //! Results go to stdout and errors to stderr. Text from outside is escaped before it reaches a terminal.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
 use super::format::group_by_message;
 use super::options::LogFormat;
-use crate::model::{Error, Result, is_unsafe_for_terminal, printable};
+use super::summary::urgency;
+use crate::model::{Error, Report, Result, is_unsafe_for_terminal, printable};
 
 pub(super) struct Output {
     json: bool,
     log_format: LogFormat,
+    /// Whether `-v` asks for the detail that the text otherwise leaves out.
+    pub verbose: bool,
+    /// Whether errors or warnings stand above the result, which an empty line then sets apart.
+    has_led_with_trouble: AtomicBool,
 }
 
 impl Output {
-    pub(super) fn new(json: bool, log_format: LogFormat) -> Self {
-        Self { json, log_format }
+    pub(super) fn new(json: bool, log_format: LogFormat, verbose: bool) -> Self {
+        Self { json, log_format, verbose, has_led_with_trouble: AtomicBool::new(false) }
+    }
+
+    /// Whether neither the result nor the log is meant for a program.
+    pub(super) fn is_for_people(&self) -> bool {
+        !self.json && self.log_format == LogFormat::Text
     }
 
     /// Prints the value under `--json`, and otherwise the text.
@@ -27,6 +38,9 @@ impl Output {
             let lines: Vec<_> = text().lines().map(printable).collect();
             lines.join("\n")
         };
+        if self.has_led_with_trouble.swap(false, Ordering::Relaxed) && self.is_for_people() {
+            print_to_stderr("");
+        }
         // A closed pipe is not an error here, so that the exit code still gives the command's own outcome.
         if let Err(cause) = writeln!(io::stdout(), "{escaped}")
             && cause.kind() != io::ErrorKind::BrokenPipe
@@ -44,8 +58,29 @@ impl Output {
                 errors.push((view.as_str(), error.clone()));
             }
         }
-        for (views, error) in group_by_message(errors) {
+        for (views, error) in group_by_message(errors, self.verbose || !self.is_for_people()) {
             self.error(&format!("{views}: {error}"));
+            self.has_led_with_trouble.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Prints the warnings of these runs, each once however many views have it. A program finds them in the result or
+    /// in the log.
+    pub(super) fn run_warnings(&self, reports: &[&Report]) {
+        if !self.is_for_people() {
+            return;
+        }
+        // The warning that made a run ask for attention comes before those that are only worth knowing.
+        let mut reports = reports.to_vec();
+        reports.sort_by_key(|report| urgency(report.status));
+        let mut warnings = Vec::new();
+        for report in reports {
+            warnings.extend(report.warnings.iter().map(|warning| (report.view.as_str(), warning.clone())));
+        }
+        for (views, warning) in group_by_message(warnings, self.verbose) {
+            let lines: Vec<_> = warning.lines().map(printable).collect();
+            print_to_stderr(&format!("warning: {views}: {}", lines.join("\n")));
+            self.has_led_with_trouble.store(true, Ordering::Relaxed);
         }
     }
 

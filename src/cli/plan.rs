@@ -4,10 +4,12 @@ use clap::Args;
 
 use super::context::Context;
 use super::exit::Exit;
-use super::format::{Table, assumed_price, bytes, count, dollars, known_bytes};
+use super::format::{group_by_message, known_bytes, pluralize, short_list};
 use super::options::{RunFlags, ViewSelection};
+use super::summary::summary;
+use super::{costs, reports};
 use crate::commands::Services;
-use crate::commands::plan::{Plan, Price, ViewPlan, plan};
+use crate::commands::plan::{Plan, ViewPlan, plan};
 use crate::model::{Report, Result};
 
 #[derive(Args)]
@@ -17,7 +19,11 @@ pub(super) struct PlanArgs {
 
     /// Also count what would be sent; this runs the queries, and BigQuery bills them
     #[arg(long)]
-    diff: bool,
+    pub diff: bool,
+
+    /// Also show the next run's SQL
+    #[arg(long)]
+    sql: bool,
 
     #[command(flatten)]
     flags: RunFlags,
@@ -28,47 +34,65 @@ pub(super) fn run(args: &PlanArgs, context: &Context) -> Result<Exit> {
     let services = Services::new(&config, context.stop.clone());
     let views = args.views.select(&config)?;
     let plan = plan(&services, &views, &args.flags.options(), args.diff, &context.progress)?;
-    context.output.result(&plan, || text(&plan))?;
     context.output.view_errors(plan.views.iter().map(|view| (&view.view, &view.error)));
+    context.output.run_warnings(&diffs(&plan));
+    context.output.result(&plan, || text(&plan, args.sql, context.output.verbose))?;
     Ok(Exit::worst_of(plan.views.iter().map(|view| view.status)))
 }
 
-fn text(plan: &Plan) -> String {
-    let mut paragraphs = Vec::new();
-    for view in &plan.views {
-        if !view.queries.is_empty() {
-            paragraphs.push(sql_script(view));
-        }
-    }
-    paragraphs.push(cost_table(plan));
+fn diffs(plan: &Plan) -> Vec<&Report> {
+    plan.views.iter().filter_map(|view| view.diff.as_ref()).collect()
+}
 
-    let diffs: Vec<_> = plan.views.iter().filter_map(|view| view.diff.as_ref()).collect();
+fn text(plan: &Plan, shows_sql: bool, verbose: bool) -> String {
+    let mut paragraphs = vec![notes(plan, verbose).join("\n")];
+    if shows_sql {
+        paragraphs.extend(plan.views.iter().map(sql_script));
+    }
+    let diffs = diffs(plan);
     if !diffs.is_empty() {
-        paragraphs.push(diff_table(&diffs));
+        paragraphs.push(format!("{}\nThis is what a run would send now. Nothing was sent.", reports::table(&diffs)));
     }
-    if let Some(topics) = &plan.topics_to_create
-        && !topics.is_empty()
-    {
-        paragraphs.push(format!("Topics to create:\n  {}", topics.join("\n  ")));
+    paragraphs.extend(new_topics(plan, verbose));
+    paragraphs.push(costs::next_run_table(plan, verbose));
+    if let Some(day) = &plan.day {
+        paragraphs.push(costs::day_table(plan, day, verbose));
     }
-    let notes = notes(plan);
-    if !notes.is_empty() {
-        paragraphs.push(notes.join("\n"));
-    }
+    let mut last_lines = costs::conclusions(plan);
+    last_lines.push(summary(plan.views.iter().map(|view| (&view.view, view.status))));
+    paragraphs.push(last_lines.join("\n"));
+
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.join("\n\n")
 }
 
-fn notes(plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::new();
+/// Those on the whole plan come first, since a missing service or a passed budget puts all the rest in doubt.
+fn notes(plan: &Plan, verbose: bool) -> Vec<String> {
+    let mut lines: Vec<_> = plan.notes.iter().map(|note| format!("note: {note}")).collect();
+    let mut by_view = Vec::new();
     for view in &plan.views {
-        for note in &view.notes {
-            lines.push(format!("note: {}: {note}", view.view));
+        by_view.extend(view.notes.iter().map(|note| (view.view.as_str(), note.clone())));
+        if let Some(day) = &view.day
+            && let Some(assumption) = day.assumption
+        {
+            by_view.push((view.view.as_str(), assumption.to_owned()));
         }
     }
-    for note in &plan.notes {
-        lines.push(format!("note: {note}"));
+    for (views, note) in group_by_message(by_view, verbose) {
+        lines.push(format!("note: {views}: {note}"));
     }
     lines
+}
+
+fn new_topics(plan: &Plan, verbose: bool) -> Option<String> {
+    let topics: Vec<_> = plan.topics_to_create.as_ref()?.iter().map(String::as_str).collect();
+    if topics.is_empty() {
+        None
+    } else if verbose {
+        Some(format!("Topics to create:\n  {}", topics.join("\n  ")))
+    } else {
+        Some(format!("{} to create: {}", pluralize(topics.len(), "topic"), short_list(&topics)))
+    }
 }
 
 /// The view's queries, as a script that can be pasted into BigQuery's console.
@@ -84,49 +108,4 @@ fn sql_script(view: &ViewPlan) -> String {
         lines.push(format!("{};", query.sql));
     }
     lines.join("\n")
-}
-
-fn cost_table(plan: &Plan) -> String {
-    let mut table = Table::new(&["view", "pull"], &["scanned", "billable", "cost"]);
-    for view in &plan.views {
-        table.row(cost_row(&view.view, describe_pull(view), view.total));
-    }
-    table.row(cost_row("total", String::new(), plan.total));
-    format!("{}\nEstimated by dry runs, {}. Late and returning rows add to a pull.", table.render(), assumed_price())
-}
-
-fn cost_row(name: &str, pull: String, price: Price) -> [String; 5] {
-    let forecast = price.forecast;
-    let scanned = known_bytes(forecast.bytes, forecast.bytes_unknown);
-    let billable = known_bytes(forecast.bytes_billable, forecast.bytes_unknown);
-    [name.to_owned(), pull, scanned, billable, dollars(price)]
-}
-
-fn describe_pull(view: &ViewPlan) -> String {
-    if view.queries.is_empty() {
-        "failed".to_owned()
-    } else if let Some(reason) = view.full_pull {
-        format!("everything: {reason}")
-    } else {
-        format!("from {}", view.pull_from.as_deref().unwrap_or_default())
-    }
-}
-
-fn diff_table(reports: &[&Report]) -> String {
-    let mut table =
-        Table::new(&["view", "status"], &["create", "update", "delete", "unchanged", "held", "skipped", "billed"]);
-    for report in reports {
-        table.row([
-            report.view.clone(),
-            report.status.word().to_owned(),
-            count(report.created),
-            count(report.updated),
-            count(report.deleted),
-            count(report.unchanged),
-            count(report.deletes_held),
-            count(report.skipped),
-            bytes(report.bytes_billed),
-        ]);
-    }
-    format!("{}\nThis is what a run would send now. Nothing was sent.", table.render())
 }

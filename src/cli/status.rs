@@ -9,6 +9,7 @@ use super::context::Context;
 use super::exit::Exit;
 use super::format::{Table, count, group_by_message};
 use super::options::ViewSelection;
+use super::summary::{summary, urgency};
 use crate::commands::status::{AgeLimits, StatusReport, ViewStatus, status};
 use crate::model::{Result, Status, printable};
 
@@ -31,26 +32,30 @@ pub(super) fn run(args: &StatusArgs, context: &Context) -> Result<Exit> {
     let views = args.views.select(&config)?;
     let limits = AgeLimits { max_age: args.max_age, max_idle: args.max_idle };
     let report = status(&config, &views, limits);
-    context.output.result(&report, || text(&report))?;
+    context.output.result(&report, || text(&report, context.output.verbose))?;
     let all_ok = report.views.iter().all(|view| view.status == Status::Ok);
     Ok(if all_ok { Exit::Done } else { Exit::Attention })
 }
 
-fn text(report: &StatusReport) -> String {
+fn text(report: &StatusReport, verbose: bool) -> String {
+    let mut views: Vec<_> = report.views.iter().collect();
+    views.sort_by_key(|view| urgency(view.status));
     let mut table =
         Table::new(&["view", "status", "last success", "watermark", "moved", "verified"], &["keys", "held"]);
     let mut all_notes = Vec::new();
-    for view in &report.views {
+    for view in views {
         table.row(row(view, report.at));
         for note in notes(view, report.at) {
             all_notes.push((view.view.as_str(), note));
         }
     }
-    let mut text = table.render();
-    for (views, note) in group_by_message(all_notes) {
-        text += &format!("\n\n{views}: {note}");
+    let mut paragraphs = Vec::new();
+    for (views, note) in group_by_message(all_notes, verbose) {
+        paragraphs.push(format!("{views}: {note}"));
     }
-    text
+    paragraphs.push(table.render());
+    paragraphs.push(summary(report.views.iter().map(|view| (&view.view, view.status))));
+    paragraphs.join("\n\n")
 }
 
 fn row(view: &ViewStatus, now: Timestamp) -> [String; 8] {

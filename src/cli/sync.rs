@@ -6,11 +6,12 @@ use clap::Args;
 
 use super::context::Context;
 use super::exit::Exit;
-use super::format::{Table, bytes, count};
 use super::options::{RunFlags, ViewSelection};
 use super::output::Output;
+use super::reports;
+use super::summary::summary;
 use crate::commands::{Services, failed_views, metrics, sync_views};
-use crate::model::{Report, Result, RunReport};
+use crate::model::{Result, RunReport};
 
 #[derive(Args)]
 pub(super) struct SyncArgs {
@@ -46,36 +47,21 @@ pub(super) fn run(args: &SyncArgs, context: &Context) -> Result<Exit> {
     }
 
     let report = outcome?;
-    print_report(&report, &context.output)?;
+    context.output.view_errors(report.views.iter().map(|view| (&view.view, &view.error)));
+    context.output.run_warnings(&Vec::from_iter(&report.views));
+    context.output.result(&report, || text(&report))?;
     let views_exit = Exit::worst_of(report.views.iter().map(|view| view.status));
     Ok(views_exit.max(metrics_exit))
 }
 
+/// For `serve`, whose log has shown the warnings already.
 pub(super) fn print_report(report: &RunReport, output: &Output) -> Result<()> {
-    output.result(report, || table(&report.views))?;
     output.view_errors(report.views.iter().map(|view| (&view.view, &view.error)));
-    Ok(())
+    output.result(report, || text(report))
 }
 
-fn table(reports: &[Report]) -> String {
-    let mut table = Table::new(
-        &["view", "status", "watermark"],
-        &["pulled", "created", "updated", "unchanged", "deleted", "held", "skipped", "billed"],
-    );
-    for report in reports {
-        table.row([
-            report.view.clone(),
-            report.status.word().to_owned(),
-            report.watermark.as_deref().unwrap_or("-").to_owned(),
-            count(report.pulled),
-            count(report.created),
-            count(report.updated),
-            count(report.unchanged),
-            count(report.deleted),
-            count(report.deletes_held),
-            count(report.skipped),
-            bytes(report.bytes_billed),
-        ]);
-    }
-    table.render()
+fn text(report: &RunReport) -> String {
+    let table = reports::table(&Vec::from_iter(&report.views));
+    let summary = summary(report.views.iter().map(|view| (&view.view, view.status)));
+    format!("{table}\n\n{summary}")
 }

@@ -6,9 +6,10 @@ use super::context::Context;
 use super::exit::Exit;
 use super::format::{Table, bytes, count};
 use super::options::ViewSelection;
+use super::summary::{summary, urgency};
 use crate::commands::Services;
 use crate::commands::verify::{Findings, Verdict, verify};
-use crate::model::{Result, printable};
+use crate::model::{Result, Status, printable};
 
 #[derive(Args)]
 pub(super) struct VerifyArgs {
@@ -25,43 +26,57 @@ pub(super) fn run(args: &VerifyArgs, context: &Context) -> Result<Exit> {
     let services = Services::new(&config, context.stop.clone());
     let views = args.views.select(&config)?;
     let report = verify(&services, &views, args.repair, &context.progress)?;
-    context.output.result(&report, || text(&report.views))?;
     context.output.view_errors(report.views.iter().map(|view| (&view.view, &view.error)));
+    context.output.result(&report, || text(&report.views, context.output.verbose))?;
     Ok(Exit::worst_of(report.views.iter().map(|view| view.status)))
 }
 
-/// A table of the views, followed by a paragraph for each view that has more to show.
-fn text(verdicts: &[Verdict]) -> String {
-    let mut text = table(verdicts);
-    for verdict in verdicts {
+/// A paragraph for each view that has something to show, and then a table of all views.
+fn text(verdicts: &[Verdict], verbose: bool) -> String {
+    let mut sorted: Vec<_> = verdicts.iter().collect();
+    sorted.sort_by_key(|verdict| urgency(verdict.status));
+    let mut paragraphs = Vec::new();
+    for verdict in &sorted {
         let lines: Vec<_> = details(verdict).iter().map(|line| printable(line)).collect();
-        if !lines.is_empty() {
-            text += &format!("\n\n{}:\n  {}", printable(&verdict.view), lines.join("\n  "));
+        let is_uneventful = verdict.status == Status::Ok && verdict.warnings.is_empty() && verdict.repairs.is_empty();
+        if !lines.is_empty() && (verbose || !is_uneventful) {
+            paragraphs.push(format!("{}:\n  {}", printable(&verdict.view), lines.join("\n  ")));
         }
     }
-    text
+    paragraphs.push(table(&sorted));
+    paragraphs.push(summary(verdicts.iter().map(|verdict| (&verdict.view, verdict.status))));
+    paragraphs.join("\n\n")
 }
 
-fn table(verdicts: &[Verdict]) -> String {
+fn table(verdicts: &[&Verdict]) -> String {
     let mut table =
         Table::new(&["view", "status"], &["rows", "matching", "pending", "missing", "extra", "different", "billed"]);
     for verdict in verdicts {
-        let mut row = vec![verdict.view.clone(), verdict.status.word().to_owned()];
-        match &verdict.findings {
-            Some(findings) => row.extend([
-                count(findings.rows),
-                count(findings.matching),
-                count(findings.pending.created + findings.pending.updated + findings.pending.deleted),
-                count(findings.missing.count),
-                count(findings.extra.count),
-                count(findings.different.count),
-            ]),
-            None => row.extend(["-"; 6].map(str::to_owned)),
-        }
-        row.push(bytes(verdict.bytes_billed));
-        table.row(row);
+        table.row([verdict.view.clone(), verdict.status.word().to_owned()].into_iter().chain(sums(&[verdict])));
+    }
+    if verdicts.len() > 1 {
+        table.row(["total".to_owned(), String::new()].into_iter().chain(sums(verdicts)));
     }
     table.render()
+}
+
+fn sums(verdicts: &[&Verdict]) -> [String; 7] {
+    let compared: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.findings.as_ref()).collect();
+    let sum = |field: fn(&Findings) -> u64| {
+        if compared.is_empty() {
+            return "-".to_owned();
+        }
+        count(compared.iter().map(|findings| field(findings)).sum())
+    };
+    [
+        sum(|findings| findings.rows),
+        sum(|findings| findings.matching),
+        sum(|findings| findings.pending.created + findings.pending.updated + findings.pending.deleted),
+        sum(|findings| findings.missing.count),
+        sum(|findings| findings.extra.count),
+        sum(|findings| findings.different.count),
+        bytes(verdicts.iter().map(|verdict| verdict.bytes_billed).sum()),
+    ]
 }
 
 fn details(verdict: &Verdict) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! What the commands do. This module wires the services to the decisions in `sync`, and prints nothing.
 
 pub(crate) mod check;
+pub(crate) mod cost;
 mod decoders;
 mod dry_run;
 #[cfg(feature = "failpoints")]

@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
+use super::cost::{Day, DayEstimator, Price, USD_PER_TIB, ViewDay};
 use super::dry_run::Probed;
 use super::host::Progress;
 use super::readiness::{questions, require_all_ready};
@@ -13,9 +14,6 @@ use crate::diff::FullPull;
 use crate::model::{Error, ErrorKind, Options, Query, Report, ResolvedView, Result, Selection, Source, Status, View};
 use crate::sync::Preview;
 
-/// BigQuery's on-demand list price in the US multi-region.
-pub(crate) const USD_PER_TIB: f64 = 6.25;
-
 #[derive(Serialize)]
 pub(crate) struct Plan {
     pub views: Vec<ViewPlan>,
@@ -24,6 +22,8 @@ pub(crate) struct Plan {
     #[serde(flatten)]
     pub total: Price,
     pub usd_per_tib: f64,
+    /// `None` if no view has a schedule.
+    pub day: Option<Day>,
     pub notes: Vec<String>,
 }
 
@@ -42,6 +42,8 @@ pub(crate) struct ViewPlan {
     pub queries: Vec<PlannedQuery>,
     #[serde(flatten)]
     pub total: Price,
+    /// `None` if the view could not be planned.
+    pub day: Option<ViewDay>,
     pub notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<Report>,
@@ -55,20 +57,6 @@ pub(crate) struct PlannedQuery {
     pub sql: String,
     #[serde(flatten)]
     pub forecast: Forecast,
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub(crate) struct Price {
-    #[serde(flatten)]
-    pub forecast: Forecast,
-    pub cost_usd: f64,
-}
-
-impl FromIterator<Forecast> for Price {
-    fn from_iter<I: IntoIterator<Item = Forecast>>(forecasts: I) -> Self {
-        let forecast: Forecast = forecasts.into_iter().sum();
-        Self { forecast, cost_usd: forecast.bytes_billable as f64 / bytesize::TIB as f64 * USD_PER_TIB }
-    }
 }
 
 pub(crate) fn plan(
@@ -89,9 +77,10 @@ pub(crate) fn plan(
         }
         notes.push("`ready_when` is not true: a run would not start now, and these counts may mislead".to_owned());
     }
+    let days = DayEstimator::new(services.config, bigquery, views);
     let views = concurrently(views, |view| {
         let mut plan = ViewPlan { view: view.name.clone(), topic: view.topic.name.clone(), ..ViewPlan::default() };
-        if let Err(error) = plan.fill(&probed, view, options, diff) {
+        if let Err(error) = plan.fill(&probed, &days, view, options, diff) {
             plan.status = Status::Failed;
             plan.error = Some(error.to_string());
         }
@@ -110,7 +99,8 @@ pub(crate) fn plan(
         }
         topics
     });
-    Ok(Plan { views, topics_to_create, total, usd_per_tib: USD_PER_TIB, notes })
+    let day = days.total(views.iter().map(|view| view.day.as_ref()))?;
+    Ok(Plan { views, topics_to_create, total, usd_per_tib: USD_PER_TIB, day, notes })
 }
 
 /// Notes on the services that the plan had to do without.
@@ -123,7 +113,14 @@ fn unreachable_services(probed: &Probed<'_>) -> Vec<String> {
 }
 
 impl ViewPlan {
-    fn fill(&mut self, probed: &Probed<'_>, view: &View, options: &Options, diff: bool) -> Result<()> {
+    fn fill(
+        &mut self,
+        probed: &Probed<'_>,
+        days: &DayEstimator<'_>,
+        view: &View,
+        options: &Options,
+        diff: bool,
+    ) -> Result<()> {
         let bigquery = probed.services.bigquery()?;
         let description = probed.services.source(view)?.describe(view)?;
         let resolved = ResolvedView::new(view, description.clone())?;
@@ -139,6 +136,10 @@ impl ViewPlan {
         self.notes = rebuild_note(&preview).into_iter().chain(pruning_note(&resolved)).collect();
         self.queries = queries(bigquery, &preview.resolved, &preview)?;
         self.total = self.queries.iter().map(|query| query.forecast).collect();
+        // `--from` moves the window of one run, and not that of an ordinary day.
+        let ordinary =
+            if options.from.is_some() { dry_run.preview(&description, &Options::default())? } else { preview };
+        self.day = Some(days.view(&ordinary.resolved, ordinary.window.unsettled_from)?);
 
         if diff {
             dry_run.topic.reads_records = true;

@@ -12,7 +12,7 @@ use super::setting::Parse;
 const CRON_REMEDY: &str = "write minute, hour, day, month and weekday: \"0 6 * * *\" is 06:00 every day";
 
 /// A cron pattern in a time zone.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Schedule {
     cron: Cron,
     zone: TimeZone,

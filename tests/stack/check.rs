@@ -85,7 +85,7 @@ fn check_refuses_what_sync_refuses_of_a_topic_in_use() {
         world.set(&format!("views.{view} = {{ source = 't', exclude_columns = {hidden} }}"));
     }
     world.sync().ok();
-    world.viewtide("check").run().ok().says(&["Kafka offers transactions", "No problems."]);
+    world.viewtide("check -v").run().ok().says(&["Kafka offers transactions", "No problems."]);
 
     world.topic("grown").grow_to(2);
     world.config("views.rekeyed.key = 'other'");

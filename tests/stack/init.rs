@@ -98,9 +98,9 @@ fn init_check_and_plan_bound_every_query_of_a_view_that_demands_a_partition_filt
     assert_eq!(outcome(&run, VIEWS[0])["key"], serde_json::json!(["id", "event_date"]));
     assert_eq!(outcome(&run, VIEWS[1])["key"], serde_json::json!(["asset_id", "owner_id"]));
     assert_eq!(server.requests(Call::Insert).len(), 1, "one query a proposal, and none for a key of the catalog");
-    world.viewtide("check").run().ok().says(&["key (id, event_date) is unique in 2 rows", "pairs repeat"]);
+    world.viewtide("check -v").run().ok().says(&["key (id, event_date) is unique in 2 rows", "pairs repeat"]);
     world.sync().ok();
-    world.viewtide("plan --diff").run().ok().says(&["v_finding_history: counts", "from 2025-01-02"]);
+    world.viewtide("plan --diff --sql").run().ok().says(&["v_finding_history: counts", "from 2025-01-02"]);
 
     let narrowed = written(&world).replace(r#"key = ["asset_id", "owner_id"]"#, "key = 'owner_id'\nlatest_by = []");
     fs::write(world.path("viewtide.toml"), narrowed).unwrap();

@@ -127,7 +127,7 @@ impl Warehouse {
     fn field(&self, name: &str) -> Value {
         let ty = match name {
             "n" => "INTEGER",
-            "_changed_at" => "DATE",
+            "_changed_at" | "_vt_cursor" => "DATE",
             _ => "STRING",
         };
         json!({"name": name, "type": ty, "mode": "NULLABLE", "description": self.description})

@@ -10,6 +10,9 @@ use crate::model::printable;
 /// librdkafka's lines are safe because the Kafka client removes the properties' values before it passes them on.
 const ALLOWED_TARGETS: [&str; 2] = [env!("CARGO_CRATE_NAME"), "librdkafka"];
 
+/// The modules whose warnings are also in a run's report.
+const REPORTED_TARGETS: [&str; 2] = ["viewtide::sync::journal", "viewtide::sync::recover"];
+
 /// How much the command line asks to have logged.
 #[derive(Clone, Copy)]
 pub(in crate::cli) struct Verbosity {
@@ -17,6 +20,8 @@ pub(in crate::cli) struct Verbosity {
     pub flags: u8,
     /// Whether the log takes the place of progress bars, which makes it one level more verbose.
     pub logs_progress: bool,
+    /// Whether the command prints its runs' warnings when it ends, so that the log need not.
+    pub prints_run_warnings: bool,
 }
 
 impl Verbosity {
@@ -61,8 +66,13 @@ impl LogFilter {
             Some(level) => level.max(verbosity.level()),
             None => verbosity.level(),
         };
+        let mut levels = Targets::new().with_default(default_level);
+        // Whoever asks for a log, by `-v` or `RUST_LOG`, gets the whole of it.
+        if verbosity.prints_run_warnings && verbosity.flags == 0 && rust_log.is_empty() {
+            levels = levels.with_targets(REPORTED_TARGETS.map(|target| (target, LevelFilter::ERROR)));
+        }
         let allowed = requested.into_iter().filter(|(target, _)| is_allowed(target));
-        Self { levels: Targets::new().with_targets(allowed).with_default(default_level), warnings }
+        Self { levels: levels.with_targets(allowed), warnings }
     }
 
     pub(super) fn layer(&self) -> FilterFn<impl Fn(&Metadata<'_>) -> bool + use<>> {

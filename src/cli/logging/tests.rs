@@ -8,7 +8,7 @@ use super::filter::{LogFilter, Verbosity};
 use super::json::JsonLine;
 
 fn filter(flags: u8, rust_log: &str) -> LogFilter {
-    LogFilter::new(Verbosity { flags, logs_progress: true }, rust_log)
+    LogFilter::new(Verbosity { flags, logs_progress: true, prints_run_warnings: false }, rust_log)
 }
 
 /// The JSON lines that `log` writes through this filter.

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::config_text::ConfigText;
 use super::draft::{Draft, ViewReport};
-use crate::commands::plan::Price;
+use crate::commands::cost::Price;
 use crate::commands::services::Services;
 use crate::commands::turns::concurrently;
 use crate::model::{Error, Result};

@@ -19,7 +19,9 @@ fn the_exit_code_is_the_worst_views_and_json_reports_every_view() {
 
     let table = scene.viewtide("sync fine emptied").run().exits(3).stdout;
     let rows: Vec<_> = table.lines().map(|line| Vec::from_iter(line.split_whitespace().take(3)).join(" ")).collect();
-    assert_eq!(rows, ["view status watermark", "fine ok 2025-01-02", "emptied attention 2025-01-01"]);
+    let expected =
+        ["view status watermark", "emptied attention 2025-01-01", "fine ok 2025-01-02", "total 1 0", "", "2 views: 1"];
+    assert_eq!(rows, expected);
 }
 
 #[test]

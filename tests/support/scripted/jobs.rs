@@ -44,7 +44,10 @@ impl Job {
 
 impl Service {
     pub(super) fn dry_run(&self, request: &Request) -> Answer {
-        let rules = self.state().rules.clone();
+        let mut rules = self.state().rules.clone();
+        if let Some(&(_, bytes)) = rules.bytes_estimated_by_sql.iter().find(|(text, _)| request.sql.contains(text)) {
+            rules.bytes_estimated = bytes;
+        }
         admit(request, &rules)?;
         let fields = self.run(request, &rules)?.fields;
         let mut statistics = statistics(&rules);

@@ -44,6 +44,8 @@ pub(crate) struct Rules {
     /// What `tables.get` says of a view's columns, where that is not what a query returns.
     pub stale_schemas: BTreeMap<String, Vec<Value>>,
     pub bytes_estimated: u64,
+    /// A dry run gives the size of the first of these texts that its SQL contains, in place of `bytes_estimated`.
+    pub bytes_estimated_by_sql: Vec<(&'static str, u64)>,
     pub bytes_billed: u64,
     /// Under row-level security, no job or dry run tells its bytes.
     pub row_level_security: bool,
@@ -74,6 +76,7 @@ impl Default for Rules {
             partitioned: BTreeMap::new(),
             stale_schemas: BTreeMap::new(),
             bytes_estimated: 1000,
+            bytes_estimated_by_sql: Vec::new(),
             bytes_billed: 10 << 20,
             row_level_security: false,
             max_anonymous_rows: usize::MAX,

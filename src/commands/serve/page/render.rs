@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 use serde::Serialize;
 
 use super::row::{Health, Row};
-use crate::commands::plan::USD_PER_TIB;
+use crate::commands::cost::USD_PER_TIB;
 use crate::commands::serve::board::Snapshot;
 use crate::commands::turns::Activity;
 use crate::model::{Error, Result};
