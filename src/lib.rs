@@ -25,6 +25,7 @@ mod bigquery;
 mod cli;
 mod commands;
 mod config;
+mod consumers;
 mod diff;
 mod encode;
 mod kafka;

@@ -23,7 +23,7 @@ pub(crate) use avro::schema_id;
 pub(crate) use decode::Decoder;
 pub(crate) use fingerprint::Fingerprinter;
 pub(crate) use key::{KeyCodec, Keys};
-pub(crate) use names::record_name;
+pub(crate) use names::{avro_name, record_name};
 pub(crate) use schema::{ParsedSchema, parse_own_schema, time_unit};
 pub(crate) use sorted_json::JsonCanonicalizer;
 pub(crate) use value::{BatchEncoder, ValueCodec};

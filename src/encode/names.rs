@@ -23,7 +23,7 @@ pub(super) fn short_record_name(table: &str) -> Cow<'_, str> {
 
 /// The name itself if Avro allows it, and otherwise a sanitized form. It depends on this name alone, so adding or
 /// removing another column never renames a field.
-pub(super) fn avro_name(name: &str) -> Cow<'_, str> {
+pub(crate) fn avro_name(name: &str) -> Cow<'_, str> {
     let is_legal = name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(is_allowed);
     if is_legal { name.into() } else { sanitized(name).into() }
 }

@@ -23,4 +23,5 @@ mod transactions;
 mod writer;
 
 pub(crate) use self::connection::Kafka;
+pub(crate) use self::properties::effective as effective_property;
 pub(crate) use self::topic::KafkaTopic;

@@ -86,7 +86,7 @@ pub(super) fn check(settings: &KafkaSettings) -> Result<()> {
 }
 
 /// The value that clients get for one of the login's settings, from the user or by default.
-pub(super) fn effective<'a>(settings: &'a KafkaSettings, name: &str) -> Option<&'a str> {
+pub(crate) fn effective<'a>(settings: &'a KafkaSettings, name: &str) -> Option<&'a str> {
     if let Some((_, value)) = librdkafka_properties(settings).filter(|(key, _)| canonical_name(key) == name).last() {
         return Some(value);
     }
