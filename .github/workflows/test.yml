@@ -29,5 +29,5 @@ jobs:
             ~/.cargo/registry
             ~/.m2/repository
             target
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'scripts/lib/*', 'scripts/services/*', 'examples/*/pom.xml') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'scripts/lib/*', 'scripts/services/*', 'examples/*/*.xml') }}
       - run: scripts/test

@@ -119,6 +119,30 @@ need_chromium() {
     die "the status page's tests need Chromium: install it, or name a browser that is built on it in VIEWTIDE_CHROMIUM"
 }
 
+# Debian keeps the server's programs off the PATH.
+find_postgres() {
+  local folder
+  for folder in "$(pg_config --bindir 2>/dev/null)" /usr/lib/postgresql/*/bin; do
+    [[ -x $folder/initdb ]] && echo "$folder" && return
+  done
+}
+
+fetch_connect_plugins() {
+  local plugin
+  for plugin in sink converter; do
+    maven --file "$root/examples/connect/$plugin.xml" dependency:copy-dependencies -DincludeScope=runtime \
+      -DoutputDirectory="$cache/connect-plugins/$plugin"
+  done
+}
+
+# The worker itself is among the jars of need_services.
+need_connect() {
+  need_services
+  cached connect-plugins "$(cat "$root"/examples/connect/*.xml)" fetch_connect_plugins
+  find_postgres >/dev/null || apt_install postgresql ||
+    die "the JDBC sink needs PostgreSQL: install its server, so that pg_config is on the PATH"
+}
+
 need_linters() {
   local conda_pins=(actionlint=1.7.12 cargo-deny=0.19.0 docker-compose=5.5.1 shellcheck=0.11.0)
   local pip_pins=(mypy==2.5.0 ruff==0.17.8)
