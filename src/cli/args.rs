@@ -75,7 +75,7 @@ pub(super) enum Command {
     /// Print a topic's events as JSON lines
     Tail(super::tail::TailArgs),
 
-    /// Write the views' Avro schemas as files
+    /// Write the views' Avro schemas, or the files that set up Flink or Connect
     Schemas(super::schemas::SchemasArgs),
 
     /// Print a shell's completion script
