@@ -12,8 +12,8 @@ use crate::model::Timestamps;
 /// The Confluent header is this byte, followed by the schema id in four big-endian bytes.
 const MAGIC_BYTE: u8 = 0;
 /// Every field is a union `["null", T]`. These are its branch indexes 0 and 1, in zigzag encoding.
-const NULL_BRANCH: u8 = 0;
-const VALUE_BRANCH: u8 = 2;
+pub(super) const NULL_BRANCH: u8 = 0;
+pub(super) const VALUE_BRANCH: u8 = 2;
 
 /// The schema id of a key or a value, if it starts with a Confluent header.
 pub(crate) fn schema_id(framed: &[u8]) -> Option<u32> {
@@ -57,7 +57,7 @@ pub(super) fn write_nullable(
 }
 
 #[inline(always)]
-fn write_value(cell: Cell<'_>, timestamps: Timestamps, out: &mut Vec<u8>) -> Result<(), Unencodable> {
+pub(super) fn write_value(cell: Cell<'_>, timestamps: Timestamps, out: &mut Vec<u8>) -> Result<(), Unencodable> {
     match cell {
         Cell::Bool(value) => out.push(value.into()),
         Cell::Int(value) => write_long(value, out),
@@ -97,7 +97,7 @@ fn write_array(
 
 /// Writes an Avro `int` or `long`: zigzag encoded, then seven bits to a byte, lowest first.
 #[inline(always)]
-fn write_long(value: i64, out: &mut Vec<u8>) {
+pub(super) fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
@@ -107,7 +107,7 @@ fn write_long(value: i64, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn write_bytes(value: &[u8], out: &mut Vec<u8>) {
+pub(super) fn write_bytes(value: &[u8], out: &mut Vec<u8>) {
     write_long(value.len() as i64, out);
     out.extend_from_slice(value);
 }

@@ -5,6 +5,8 @@
 
 mod avro;
 mod cell;
+#[expect(dead_code)]
+mod change;
 mod decode;
 mod fingerprint;
 mod json;
@@ -20,6 +22,8 @@ mod unencodable;
 mod value;
 
 pub(crate) use avro::schema_id;
+#[cfg_attr(not(test), expect(unused_imports))]
+pub(crate) use change::{ChangeEncoder, PublishedValue};
 pub(crate) use decode::Decoder;
 pub(crate) use fingerprint::Fingerprinter;
 pub(crate) use key::{KeyCodec, Keys};

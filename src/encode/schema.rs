@@ -15,7 +15,16 @@ const SQL_TYPE: &str = "sqlType";
 
 /// The schema of a record in viewtide's namespace. `name` must be a valid Avro name.
 pub(super) fn generate(name: &str, columns: &[Column], timestamps: Timestamps) -> String {
-    record(name, NAMESPACE, &format!("{NAMESPACE}.{name}_types"), columns, timestamps).to_string()
+    top_record(name, columns, timestamps).to_string()
+}
+
+pub(super) fn top_record(name: &str, columns: &[Column], timestamps: Timestamps) -> Value {
+    record(name, NAMESPACE, &nested_namespace(name), columns, timestamps)
+}
+
+/// The namespace of the records that the record of this name contains.
+pub(super) fn nested_namespace(name: &str) -> String {
+    format!("{NAMESPACE}.{name}_types")
 }
 
 /// Records nested in this one go in `nested_namespace`, so that structs of the same name at different paths are

@@ -39,6 +39,15 @@ impl<'a> JsonCanonicalizer<'a> {
     }
 }
 
+/// The direct members of a JSON object, which probably has about `expected` of them. `None` if it is no object.
+pub(super) fn members(object: &[u8], expected: usize) -> Option<Vec<Member<'_>>> {
+    let mut members = Vec::with_capacity(expected);
+    let mut parser = serde_json::Deserializer::from_str(str::from_utf8(object).ok()?);
+    parser.deserialize_map(MemberCollector(&mut members)).ok()?;
+    parser.end().ok()?;
+    Some(members)
+}
+
 fn write_sorted<'a>(
     value: &'a str,
     depth: usize,

@@ -13,6 +13,15 @@ pub(crate) struct HashedHeader {
     pub paths: Vec<FieldPath>,
 }
 
+impl HashedHeader {
+    /// Returns `None` for a malformed header.
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        let (key_id, paths) = str::from_utf8(text).ok()?.split_once(':')?;
+        let key_id = u64::from_str_radix(key_id, 16).ok()?;
+        Some(Self { key_id, paths: paths.split(',').map(FieldPath::parse).collect() })
+    }
+}
+
 impl fmt::Display for HashedHeader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut paths: Vec<_> = self.paths.iter().map(FieldPath::to_string).collect();

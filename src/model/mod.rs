@@ -33,6 +33,7 @@ pub(crate) use cursor::{Cursor, CursorKind};
 pub use error::Error;
 pub(crate) use error::{ErrorKind, Result, closest, is_unsafe_for_terminal, name_list, printable};
 pub(crate) use field_path::{FieldPath, without_fields};
+pub(crate) use hashed_header::HashedHeader;
 pub(crate) use layout::{Peak, RecordLayout};
 pub(crate) use mirror_entry::{KeyId, MirrorEntry, SourceVersion};
 pub(crate) use options::{DriftedKey, Options};

@@ -37,6 +37,18 @@ impl ValueHasher {
         xxhash_rust::xxh3::xxh3_64(hmac::sign(&self.key, KEY_ID_MESSAGE).as_ref())
     }
 
+    /// What a BYTES value is published as.
+    pub(crate) fn hash_bytes(&self, bytes: &[u8]) -> [u8; DIGEST_BYTES] {
+        let mut digest = [0; DIGEST_BYTES];
+        digest.copy_from_slice(hmac::sign(&self.key, bytes).as_ref());
+        digest
+    }
+
+    /// What a STRING value is published as.
+    pub(crate) fn hash_text(&self, text: &str) -> String {
+        hex(&self.hash_bytes(text.as_bytes())).into_iter().map(char::from).collect()
+    }
+
     /// Hashes what is to be hashed in the array of this column, and returns the rest as it is.
     pub(crate) fn hash_column(&self, name: &str, mut array: ArrayRef) -> Result<ArrayRef> {
         let column = FieldPath::of_column(name);
@@ -85,10 +97,7 @@ impl ValueHasher {
         let mut hashed = GenericByteBuilder::<BinaryType>::with_capacity(values.len(), total_bytes);
         for value in values {
             match value {
-                Some(value) => {
-                    let digest = hmac::sign(&self.key, value.as_ref());
-                    hashed.append_value(encode(digest.as_ref().try_into().ok()?));
-                }
+                Some(value) => hashed.append_value(encode(&self.hash_bytes(value.as_ref()))),
                 None => hashed.append_null(),
             }
         }

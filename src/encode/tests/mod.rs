@@ -1,5 +1,8 @@
 //! Tests of the encoders, the decoder and the fingerprinter.
 
+mod change_privacy;
+mod change_support;
+mod changes;
 mod decoding;
 mod fingerprints;
 mod golden;
