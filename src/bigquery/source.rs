@@ -45,11 +45,7 @@ impl Source for ViewSource {
     }
 
     fn start(&self, resolved: &ResolvedView, query: &Query) -> Result<Box<dyn QueryResult>> {
-        let purpose = match query {
-            Query::Census(_) => "census",
-            Query::Pull(_) => "pull",
-            Query::DateCounts => "counts",
-        };
+        let purpose = query.purpose();
         let sql = sql::query_in_snapshot(resolved, query, self.latest_snapshot(resolved)?);
         let mut rows_schema = ResultSchema::new(query.columns(resolved));
         if matches!(query, Query::Pull(_)) {

@@ -1,4 +1,4 @@
-//! A dry run: the real sync code on a copy of the state, with services that read and never write. `plan` and `check` use it.
+//! A dry run: the real sync code on a store of its own, with services that read and never write. `plan` and `check` use it.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -111,10 +111,10 @@ impl DryRun<'_> {
         let scratch = tempfile::Builder::new().prefix("viewtide-").tempdir().map_err(|cause| {
             Error::new(ErrorKind::Unavailable, "cannot make a temporary folder")
                 .detail(cause.kind())
-                .remedy("point TMPDIR at a writable folder with room for a copy of the state")
+                .remedy("point TMPDIR at a writable folder with room for the keys of the largest view")
         })?;
         let store = match self.topic.real {
-            Some(_) => state_of(services.config, view).copy_to(scratch.path())?,
+            Some(_) => state_of(services.config, view).link_into(scratch.path())?,
             None => Store::scratch(scratch.path()),
         };
         let registry = LookupRegistry {

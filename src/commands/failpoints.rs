@@ -18,6 +18,7 @@ fn name(step: Step) -> &'static str {
         Step::Sent => "sent",
         Step::Committing => "committing",
         Step::Committed => "committed",
+        Step::WritingMirror => "writing-mirror",
         Step::MirrorWritten => "mirror-written",
         Step::Saved => "saved",
         Step::Announced => "announced",
@@ -53,13 +54,16 @@ pub(super) fn panic_if_asked(step: Step, view: &str) {
 }
 
 /// `VIEWTIDE_COMMIT_EVERY=<n>` commits after every n records. `VIEWTIDE_COMMIT_AFTER_MS=<n>` sets the age at which a
-/// transaction gets its periodic commit.
+/// transaction gets its periodic commit. `VIEWTIDE_SMALL_RESULT_BYTES=<n>` sets the size above which a result is read twice.
 pub(super) fn adjust(mut tuning: Tuning) -> Tuning {
     if let Some(records) = number("VIEWTIDE_COMMIT_EVERY") {
         tuning.commit_after_records = records;
     }
     if let Some(millis) = number("VIEWTIDE_COMMIT_AFTER_MS") {
         tuning.commit_after = Duration::from_millis(millis);
+    }
+    if let Some(bytes) = number("VIEWTIDE_SMALL_RESULT_BYTES") {
+        tuning.small_result_bytes = bytes;
     }
     // The simulation never has a worker thread, so the integration tests have one even on a small machine.
     tuning.workers = tuning.workers.max(1);

@@ -55,7 +55,7 @@ pub(crate) fn tail(
         if !request.fold {
             return emit(&line);
         }
-        folded.push(KeyId::new(0, record.key.unwrap_or_default()), record.value.is_some(), &line)
+        folded.push_with_value(KeyId::new(0, record.key.unwrap_or_default()), record.value.is_some(), &[], &line)
     };
     if request.follow {
         return topic.follow(&Vec::from_iter(bounds.iter().map(|log| log.start)), &mut visit);
@@ -65,7 +65,7 @@ pub(crate) fn tail(
     while let Some((_, last)) = last_records.next()? {
         let is_live = last.payload;
         if is_live {
-            emit(last.bytes)?;
+            emit(last.value)?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use super::hold::{Approval, KeySet};
 use crate::model::{KeyId, MirrorEntry, View};
 
-/// This many keys may vanish from a view of any size, unless that empties it.
+/// This many keys may change or vanish in a view of any size, unless that empties it.
 pub(super) const ALWAYS_ALLOWED: u64 = 10;
 
 /// What becomes of a key that has vanished from the view.
@@ -87,7 +87,7 @@ impl VanishedKeys {
 pub(crate) struct Baseline {
     /// The live keys in the mirror when this run began.
     pub published: u64,
-    /// The live keys after the last finished run, if that is known.
+    /// The live keys after the last finished run that took a census, if that is known.
     pub keys_after_last_run: Option<u64>,
     /// An earlier run holds deletes, or may do so, and the mirror does not know of which keys.
     pub holds_unknown: bool,
@@ -110,6 +110,17 @@ pub(crate) struct DeleteGuard {
 }
 
 impl DeleteGuard {
+    /// The verdict on a run in which no key can have vanished.
+    pub(crate) const IDLE: Self = Self {
+        policy: DeletePolicy::HOLD_ALL,
+        deleted: 0,
+        held: 0,
+        hold: None,
+        needed_approval: false,
+        vanished: 0,
+        baseline: Baseline { published: 0, keys_after_last_run: None, holds_unknown: false, is_view_empty: false },
+    };
+
     pub(crate) fn judge(view: &View, approval: &Approval, vanished: &VanishedKeys, baseline: Baseline) -> Self {
         let topic = &view.topic.name;
         let unapproved = unapproved_policy(view, vanished, &baseline);
@@ -174,6 +185,10 @@ fn unapproved_policy(view: &View, vanished: &VanishedKeys, baseline: &Baseline) 
 fn is_mass_deletion(vanished: u64, baseline: &Baseline, view: &View) -> bool {
     // Keys that an unfinished run has added must not make a mass deletion look small.
     let keys = baseline.published.min(baseline.keys_after_last_run.unwrap_or(u64::MAX));
-    let percent = (vanished as f64 * 100.0 / keys.max(1) as f64).min(100.0);
-    vanished > ALWAYS_ALLOWED && percent > view.max_delete_percent
+    is_over_the_limit(vanished, keys, view.max_delete_percent)
+}
+
+pub(super) fn is_over_the_limit(affected: u64, keys: u64, max_percent: f64) -> bool {
+    let percent = (affected as f64 * 100.0 / keys.max(1) as f64).min(100.0);
+    affected > ALWAYS_ALLOWED && percent > max_percent
 }

@@ -10,6 +10,7 @@ mod shrinkage;
 mod stragglers;
 #[cfg(test)]
 mod tests;
+mod update_guard;
 mod watermark;
 mod window;
 
@@ -18,5 +19,6 @@ pub(crate) use guard::{Baseline, DeleteAction, DeleteGuard, DeletePolicy, Vanish
 pub(crate) use hold::{Approval, KeySet};
 pub(crate) use shrinkage::{peaks_after_run, shrinkage_warning};
 pub(crate) use stragglers::Stragglers;
+pub(crate) use update_guard::{holds_updates, updates_warning};
 pub(crate) use watermark::{CursorEvidence, TopCursors, next_watermark};
 pub(crate) use window::{FullPull, Window};

@@ -46,6 +46,7 @@ fn windows() -> Vec<Window> {
             unsettled_from: Some(WINDOW_START),
             from: Some(WINDOW_START),
             full_pull: None,
+            takes_census: true,
             records_changed,
         };
         windows.push(daily);

@@ -1,13 +1,15 @@
-//! The window: the rows that a run pulls whatever the census finds.
+//! The window: the rows that a run pulls whatever the census finds, and whether it takes a census at all.
+
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    Column, ConfigHashes, Cursor, CursorKind, Error, LastPull, Options, ResolvedView, Result, Watermark,
+    Column, ConfigHashes, Cursor, CursorKind, Error, LastCensus, LastPull, Options, ResolvedView, Result, Watermark,
 };
 
 /// Daily runs start a little earlier or later each day. Without this slack, "24h" would often mean two days.
-const FULL_PULL_SLACK: f64 = 0.95;
+const INTERVAL_SLACK: f64 = 0.95;
 
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 
@@ -31,6 +33,8 @@ pub(crate) struct Window {
     /// The lowest cursor that is pulled: `unsettled_from`, or `None` for a full pull.
     pub from: Option<Cursor>,
     pub full_pull: Option<FullPull>,
+    /// Without a census, the run sees only the window.
+    pub takes_census: bool,
     /// The columns or settings have changed in a way that alters the record of an unchanged row.
     pub records_changed: bool,
 }
@@ -44,7 +48,7 @@ impl Window {
         // `--from` only moves it back. Moving it forward would skip the edits that share the old watermark's cursor.
         let trusted = trusted_watermark(resolved, last, now);
         let watermark = trusted.map(|watermark| watermark.value.min(requested));
-        let unsettled_from = trusted.map(|watermark| {
+        let mut unsettled_from = trusted.map(|watermark| {
             let newest = watermark.below_outlier.unwrap_or(watermark.value).min(requested);
             newest.saturating_sub(resolved.lookback).max(resolved.cursor_kind.lowest())
         });
@@ -66,8 +70,20 @@ impl Window {
         } else {
             None
         };
+        let takes_census = full_pull.is_some() || is_census_due(resolved, last, options, now);
+        if takes_census && let Some(since) = last.since_census {
+            // A row may have been away while those runs moved the watermark past it, and be back with the same cursor.
+            unsettled_from = unsettled_from.min(Some(since.pulled_from));
+        }
         let from = if full_pull.is_some() { None } else { unsettled_from };
-        Ok(Self { watermark, unsettled_from, from, full_pull, records_changed: last_hashes.records != hashes.records })
+        Ok(Self {
+            watermark,
+            unsettled_from,
+            from,
+            full_pull,
+            takes_census,
+            records_changed: last_hashes.records != hashes.records,
+        })
     }
 
     /// A NULL cursor is in every window, since nothing tells when such a row has changed.
@@ -107,7 +123,17 @@ fn trusted_watermark<'a>(resolved: &ResolvedView, last: &'a LastPull, now: Times
 fn is_full_pull_due(resolved: &ResolvedView, last: &LastPull, now: Timestamp) -> bool {
     let Some(interval) = resolved.view.full_pull_every else { return false };
     let Some(last_full_pull) = last.full_pull_at else { return true };
-    now.duration_since(last_full_pull).unsigned_abs() >= interval.mul_f64(FULL_PULL_SLACK)
+    has_passed(interval, last_full_pull, now)
+}
+
+fn is_census_due(resolved: &ResolvedView, last: &LastPull, options: &Options, now: Timestamp) -> bool {
+    let (Some(interval), Some(census)) = (resolved.view.census_every, last.last_census) else { return true };
+    let has_other_settings = census != LastCensus::new(&resolved.view, census.at);
+    options.needs_census() || has_other_settings || has_passed(interval, census.at, now)
+}
+
+fn has_passed(interval: Duration, since: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(since).unsigned_abs() >= interval.mul_f64(INTERVAL_SLACK)
 }
 
 fn parse_from(cursor: &Column, kind: CursorKind, text: &str) -> Result<Cursor> {

@@ -5,7 +5,6 @@
 
 mod avro;
 mod cell;
-#[expect(dead_code)]
 mod change;
 mod decode;
 mod fingerprint;
@@ -22,7 +21,6 @@ mod unencodable;
 mod value;
 
 pub(crate) use avro::schema_id;
-#[cfg_attr(not(test), expect(unused_imports))]
 pub(crate) use change::{ChangeEncoder, PublishedValue};
 pub(crate) use decode::Decoder;
 pub(crate) use fingerprint::Fingerprinter;

@@ -50,4 +50,4 @@ pub(crate) use source::{Batch, Next, Query, QueryResult, Rows, Selection, Source
 pub(crate) use topic::{Acked, Committed, Identity, Outgoing, OutgoingChange, Record, Registry, Topic, TopicInfo};
 pub(crate) use value_hasher::ValueHasher;
 pub(crate) use view::{Computed, KeyFormat, Lookback, OnBadRow, TableName, Timestamps, TopicSpec, ValueFormat, View};
-pub(crate) use watermark::{ConfigHashes, LastPull, Watermark, hash_json};
+pub(crate) use watermark::{ConfigHashes, LastCensus, LastPull, SinceCensus, Watermark, hash_json};

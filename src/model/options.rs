@@ -6,7 +6,6 @@ pub(crate) struct Options {
     /// Pull every row.
     pub full: bool,
     /// Take a census, even if `census_every` would skip it.
-    #[expect(dead_code)]
     pub census: bool,
     /// Send every row, changed or not.
     pub resend: bool,
@@ -17,7 +16,6 @@ pub(crate) struct Options {
     /// Releases the deletes that the guard would hold, if there are at most this many.
     pub allow_deletes: Option<u64>,
     /// Send the updates that the update guard would hold.
-    #[expect(dead_code)]
     pub allow_updates: bool,
     /// The id of the hold whose keys may be deleted.
     pub release: Option<String>,
@@ -25,6 +23,15 @@ pub(crate) struct Options {
     pub adopt: bool,
     /// The keys that `verify` found drifted, if this run is its repair.
     pub repair: Option<Vec<DriftedKey>>,
+}
+
+impl Options {
+    /// Whether these flags concern keys that a window need not contain.
+    pub(crate) fn needs_census(&self) -> bool {
+        let approves_deletes = self.allow_deletes.is_some() || self.release.is_some();
+        let names_keys = !self.resend_keys.is_empty() || self.repair.is_some();
+        self.census || self.adopt || self.from.is_some() || approves_deletes || names_keys
+    }
 }
 
 /// A key whose record on the topic does not match the view.

@@ -34,6 +34,15 @@ impl Query {
     /// With `delete_when`, the census and the pull end with this column, which says whether a row is marked as deleted.
     pub(crate) const DELETED: &str = "_vt_deleted";
 
+    /// The query's name in the ledger, in `plan` and in its job's labels.
+    pub(crate) fn purpose(&self) -> &'static str {
+        match self {
+            Self::Census(_) => "census",
+            Self::Pull(_) => "pull",
+            Self::DateCounts => "counts",
+        }
+    }
+
     /// The columns of the result, in order. Batches are read by position, so names may repeat.
     pub(crate) fn columns(&self, resolved: &ResolvedView) -> Vec<Column> {
         let cursor = resolved.cursor_column().cloned();
@@ -91,7 +100,6 @@ pub(crate) trait QueryResult {
 
     /// A new read of a pull, with only the columns that [`Query::Census`] would have, in that order. Of any other query,
     /// it has all columns.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no run reads the keys of a pull yet"))]
     fn keys(&self) -> Box<dyn Rows + '_>;
 }
 

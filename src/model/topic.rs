@@ -30,7 +30,6 @@ pub(crate) trait Topic {
     fn send(&mut self, record: &Outgoing<'_>) -> Result<()>;
 
     /// Queues a record for the changes topic, in the same transaction as [`Self::send`].
-    #[expect(dead_code)]
     fn send_change(&mut self, record: &OutgoingChange<'_>) -> Result<()>;
 
     /// Commits the open transaction once every record in it is acknowledged. After an error the outcome is unknown.

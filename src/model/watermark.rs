@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Cursor, CursorKind, FieldPath, ResolvedView};
+use super::{Cursor, CursorKind, FieldPath, ResolvedView, View};
 
 /// The largest cursor that a finished run has pulled.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,6 +88,32 @@ pub(crate) struct LastPull {
     pub watermark: Option<Watermark>,
     pub config_hashes: Option<ConfigHashes>,
     pub full_pull_at: Option<Timestamp>,
+    pub last_census: Option<LastCensus>,
+    pub since_census: Option<SinceCensus>,
+}
+
+/// A census that later runs may rely on, since it has left nothing that only another one could find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LastCensus {
+    pub at: Timestamp,
+    /// A hash of the settings that decide which keys are deleted.
+    pub settings: u64,
+}
+
+impl LastCensus {
+    pub(crate) fn new(view: &View, at: Timestamp) -> Self {
+        Self { at, settings: hash_json(&(view.deletes, &view.delete_when, view.retain)) }
+    }
+}
+
+/// Where things stood before the runs that have taken no census. The next census starts from there, so that it finds
+/// all that it would have found without them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SinceCensus {
+    /// The lowest cursor of their windows.
+    pub pulled_from: Cursor,
+    /// The live keys after the last census.
+    pub keys: u64,
 }
 
 #[cfg(test)]

@@ -1,26 +1,27 @@
 //! One run's connection to the simulated source, topic and host, with the faults that it meets on the way.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
+use std::fs;
 use std::ops::Range;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::rc::Rc;
 
-use arrow_array::RecordBatch;
 use jiff::Timestamp;
 
-use super::judge::Evidence;
+use super::evidence::Evidence;
 use super::log::{Headers, RETENTION, Stored};
+use super::result::{Failure, KeptResult};
 use super::table::{Key, batch, is_selected};
 use super::world::World;
 use crate::model::{
-    Acked, Batch, Committed, Description, Error, Identity, Job, LedgerEntry, Next, Op, Options, Outgoing,
-    OutgoingChange, Query, QueryResult, Record, ResolvedView, Result, Rows, Source, Topic, TopicInfo, View,
+    Acked, Committed, Description, Error, Identity, Job, LedgerEntry, Op, Options, Outgoing, OutgoingChange, Query,
+    QueryResult, Record, ResolvedView, Result, Source, Topic, TopicInfo, View,
 };
-use crate::state::Store;
 use crate::sync::{self, Context, Host, Stage, Step, Tuning};
 
 const MAX_RECORD_BYTES: usize = 500;
+const MAX_CHANGE_BYTES: usize = 2 * MAX_RECORD_BYTES;
 
 pub(super) struct Attempt<'a> {
     world: &'a World,
@@ -36,9 +37,14 @@ pub(super) struct Attempt<'a> {
     /// The live keys when this run fenced, and how many of them it has deleted with no approval.
     live_keys_at_fence: Cell<usize>,
     unapproved_deletes: Cell<usize>,
+    records: Cell<usize>,
+    updates: Cell<usize>,
+    /// The host's files at the moment of a crash. A run that only fails would clear its unfinished files away.
+    files_at_crash: RefCell<Vec<(PathBuf, Vec<u8>)>>,
     is_announced: Cell<bool>,
     keys_read: RefCell<BTreeSet<Key>>,
     keys_read_as_deleted: RefCell<BTreeSet<Key>>,
+    reads_of_last_result: RefCell<Rc<Cell<usize>>>,
     disturbances_at_start: u64,
     /// The producer epoch and the topic id that the fence gave this run.
     epoch: Cell<u64>,
@@ -59,9 +65,13 @@ impl<'a> Attempt<'a> {
             is_source_ready: true.into(),
             live_keys_at_fence: 0.into(),
             unapproved_deletes: 0.into(),
+            records: 0.into(),
+            updates: 0.into(),
+            files_at_crash: RefCell::default(),
             is_announced: false.into(),
             keys_read: RefCell::default(),
             keys_read_as_deleted: RefCell::default(),
+            reads_of_last_result: RefCell::default(),
             disturbances_at_start: world.disturbances.get(),
             epoch: 0.into(),
             topic_id: 0.into(),
@@ -73,18 +83,24 @@ impl<'a> Attempt<'a> {
         let Self { world, host, view, options, .. } = self;
         world.tell(format!("host {host} runs with {options:?}"));
         let commit_after_records = if world.one_in(2) { 1 + world.below(8) as u64 } else { u64::MAX };
+        let small_result_bytes = if world.one_in(2) { 0 } else { u64::MAX };
         let cx = Context {
             run: "run",
             view,
             options,
-            tuning: Tuning { commit_after_records, ..Tuning::default() },
+            tuning: Tuning { commit_after_records, small_result_bytes, ..Tuning::default() },
             source: self,
             registry: Some(&world.registry),
-            store: &Store::scratch(&world.disk(*host)),
+            store: &world.store(*host),
             host: self,
         };
         let mut topic = self;
         let entry = sync::run(&cx, &mut topic);
+        world.crash_in_merge_after.set(None);
+        world.count("results read twice", (self.reads_of_last_result.borrow().get() > 1).into());
+        for (file, bytes) in self.files_at_crash.take() {
+            fs::write(file, bytes).unwrap();
+        }
         world.tell(format!("host {host} ends: {:?}", entry.report));
         entry
     }
@@ -99,9 +115,13 @@ impl<'a> Attempt<'a> {
             keys_read: &self.keys_read.borrow(),
             keys_read_as_deleted: &self.keys_read_as_deleted.borrow(),
             today: self.world.today(),
+            now: self.world.now(),
             is_source_ready: self.is_source_ready.get(),
             live_keys_at_fence: self.live_keys_at_fence.get(),
             unapproved_deletes: &self.unapproved_deletes,
+            records: &self.records,
+            updates: &self.updates,
+            has_damaged_state: self.world.has_damaged_state.get(),
             met_fault: self.met_fault.get(),
             was_disturbed: self.disturbances_at_start != self.world.disturbances.get(),
             is_announced: self.is_announced.get(),
@@ -114,7 +134,7 @@ impl<'a> Attempt<'a> {
             partitions: self.world.partitions,
             tombstone_retention: RETENTION,
             max_record_bytes: MAX_RECORD_BYTES,
-            max_change_bytes: None,
+            max_change_bytes: self.view.changes.is_some().then_some(MAX_CHANGE_BYTES),
             warnings: Vec::new(),
         }
     }
@@ -135,6 +155,15 @@ impl<'a> Attempt<'a> {
         Error::unavailable("simulated")
     }
 
+    fn crash(&self, step: Step) -> Error {
+        self.world.count("crashes", 1);
+        if step == Step::WritingMirror {
+            let files = self.world.files(self.host).into_iter();
+            self.files_at_crash.replace(files.map(|file| (file.clone(), fs::read(file).unwrap())).collect());
+        }
+        self.fault(format!("crash at {step:?}"))
+    }
+
     fn is_on_the_current_topic(&self) -> bool {
         self.topic_id.get() == self.world.log.borrow().topic_id
     }
@@ -146,6 +175,7 @@ impl<'a> Attempt<'a> {
     fn judge_and_commit(&self) -> Vec<Acked> {
         self.with_evidence(|run| {
             self.world.judge.borrow_mut().check_transaction(run);
+            self.world.count("change records", run.log.open_changes().len() as u64);
             for record in run.log.open_records() {
                 let is_tombstone = record.headers.as_ref().is_some_and(|headers| headers.op == Op::Delete);
                 self.world.count(if is_tombstone { "tombstones" } else { "upserts" }, 1);
@@ -175,8 +205,20 @@ impl Host for Attempt<'_> {
         if step == Step::Committed {
             assert!(self.is_on_the_current_topic(), "a commit to a lost topic was believed");
         }
-        // This step is reached once for every record.
-        let rarity = if step == Step::Sent { 5 } else { 1 };
+        if step == Step::WritingMirror
+            && let Some(entries) = self.world.crash_in_merge_after.get()
+        {
+            self.world.crash_in_merge_after.set(entries.checked_sub(1));
+            if entries == 0 {
+                return Err(self.crash(step));
+            }
+        }
+        // Two steps are reached once for every key.
+        let rarity = match step {
+            Step::Sent => 5,
+            Step::WritingMirror => 30,
+            _ => 1,
+        };
         if self.fails_once_in(30 * rarity) {
             self.world.write_foreign_record();
         }
@@ -190,8 +232,7 @@ impl Host for Attempt<'_> {
             (self.run_rival)(self.world, self.host);
         }
         if self.fails_once_in(12 * rarity) {
-            self.world.count("crashes", 1);
-            return Err(self.fault(format!("crash at {step:?}")));
+            return Err(self.crash(step));
         }
         Ok(())
     }
@@ -241,61 +282,26 @@ impl Source for Attempt<'_> {
         let mut failure = None;
         if self.fails_once_in(20) {
             let answers = 2 * result.num_rows().div_ceil(batch_rows);
-            failure = Some((self.world.below(answers + 1), self.fault("a read breaks off")));
+            let error = self.fault("a read breaks off");
+            failure = Some(Failure {
+                reads_before: self.world.below(2),
+                answers_before: self.world.below(answers + 1),
+                error,
+            });
         }
-        Ok(Box::new(KeptResult { rows: result, key_positions: query.key_positions(resolved), batch_rows, failure }))
+        let reads = Rc::new(Cell::new(0));
+        self.reads_of_last_result.replace(reads.clone());
+        Ok(Box::new(KeptResult {
+            rows: result,
+            key_positions: query.key_positions(resolved),
+            batch_rows,
+            failure,
+            reads,
+        }))
     }
 
     fn jobs(&self) -> Vec<Job> {
         Vec::new()
-    }
-}
-
-/// A query's rows, kept so that they can be read again.
-struct KeptResult {
-    rows: RecordBatch,
-    key_positions: Vec<usize>,
-    batch_rows: usize,
-    /// Every read fails with this error after so many answers.
-    failure: Option<(usize, Error)>,
-}
-
-impl KeptResult {
-    fn read(&self, result: &RecordBatch) -> Box<dyn Rows> {
-        let mut answers = VecDeque::new();
-        for start in (0..result.num_rows()).step_by(self.batch_rows) {
-            let rows = result.slice(start, self.batch_rows.min(result.num_rows() - start));
-            answers.push_back(Ok(Next::Batch(Batch { rows, _lease: Box::new(()) })));
-            answers.push_back(Ok(Next::Waiting));
-        }
-        if let Some((answers_before, error)) = &self.failure {
-            answers.truncate(*answers_before);
-            answers.push_back(Err(error.clone()));
-        }
-        Box::new(Answers(answers.into()))
-    }
-}
-
-impl QueryResult for KeptResult {
-    fn rows(&self) -> Box<dyn Rows + '_> {
-        self.read(&self.rows)
-    }
-
-    fn keys(&self) -> Box<dyn Rows + '_> {
-        self.read(&self.rows.project(&self.key_positions).unwrap())
-    }
-}
-
-/// One read of a result, as the answers that `next` will give.
-struct Answers(Mutex<VecDeque<Result<Next>>>);
-
-impl Rows for Answers {
-    fn next(&self, _: Duration) -> Result<Next> {
-        self.0.lock().unwrap().pop_front().unwrap_or(Ok(Next::Complete))
-    }
-
-    fn total(&self) -> Option<u64> {
-        None
     }
 }
 
@@ -374,8 +380,20 @@ impl Topic for &Attempt<'_> {
         Ok(())
     }
 
-    fn send_change(&mut self, _: &OutgoingChange<'_>) -> Result<()> {
-        Err(Error::refused("the view has no changes topic"))
+    fn send_change(&mut self, record: &OutgoingChange<'_>) -> Result<()> {
+        assert!(record.size() <= MAX_CHANGE_BYTES, "a change record that the topic would refuse");
+        self.has_open_transaction.set(true);
+        if !self.is_fenced() && self.is_on_the_current_topic() {
+            self.world.log.borrow_mut().append_change(Stored {
+                partition: record.partition,
+                offset: 0,
+                key: record.key.to_vec(),
+                value: Some(record.envelope.to_vec()),
+                headers: None,
+                cleaned_at: None,
+            });
+        }
+        Ok(())
     }
 
     fn commit(&mut self) -> Result<Committed> {

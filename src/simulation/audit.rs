@@ -2,11 +2,10 @@
 
 use super::attempt::Attempt;
 use super::log::Stored;
-use super::operator::{run, settle};
+use super::operator::{run, settle, thorough};
 use super::world::{BACKUP, World};
 use crate::encode::KeyCodec;
 use crate::model::{KeyFormat, Options, Registry, ResolvedView, Source, Status};
-use crate::state::Store;
 use crate::verify::{self, Comparison, LocalState, MAX_REPAIR_BYTES, VerifyContext};
 
 /// Ordinary changes must show as pending, and the next run must send exactly those.
@@ -18,7 +17,7 @@ pub(super) fn verify_pending_changes(world: &World) {
     let findings = compare(world).findings;
     assert_eq!(findings.drifted(), 0, "verify calls a pending change drift");
     let before = world.log.borrow().fold();
-    let report = run(world, 0, Options::default(), false).report;
+    let report = run(world, 0, thorough(Options::default()), false).report;
     let pending = &findings.pending;
     assert_eq!(
         [pending.created, pending.deleted, findings.deletes_held, findings.skipped],
@@ -53,7 +52,7 @@ pub(super) fn repair_hidden_drift(world: &World) {
     world.count("drifted keys repaired", found.findings.drifted());
 
     let repair = Options { repair: Some(found.repairs.keys), ..Options::default() };
-    assert_ne!(run(world, 0, repair, false).report.status, Status::Failed);
+    assert_ne!(run(world, 0, Options { allow_updates: true, ..repair }, false).report.status, Status::Failed);
     assert_eq!(compare(world).findings.drifted(), 0, "the repair has left drift");
 }
 
@@ -116,7 +115,7 @@ fn compare(world: &World) -> Comparison {
         }
         KeyFormat::String => None,
     };
-    let store = Store::scratch(&world.disk(0));
+    let store = world.store(0);
     let checkpoint = store.load().unwrap();
     let mirror = checkpoint.checkpoint().and_then(|checkpoint| store.mirror(checkpoint));
     let cx = VerifyContext {

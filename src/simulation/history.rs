@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::attempt::Attempt;
 use super::operator::{run, settle};
 use super::table::Family;
-use super::world::{BACKUP, HOSTS, Tally, World};
+use super::world::{BACKUP, CENSUS_EVERY, HOSTS, Tally, World, changes_topic};
 use super::{audit, scenarios};
 use crate::model::{CursorKind, KeyFormat, Lookback, OnBadRow, Options, Status};
 
@@ -40,13 +40,15 @@ fn random_options(world: &World) -> Options {
         from: world.one_in(15).then(|| cursor_kind.format(day)),
         allow_deletes: (release.is_none() && world.one_in(5)).then(|| world.below(40) as u64),
         release,
-        adopt: world.one_in(3),
+        adopt: world.one_in(if world.view.borrow().census_every.is_some() { 10 } else { 3 }),
+        census: world.one_in(15),
+        allow_updates: world.one_in(4),
         ..Options::default()
     }
 }
 
 fn random_event(world: &World) {
-    match world.below(118) {
+    match world.below(127) {
         0..45 => world.change_source(),
         45..60 => {
             let days = if world.one_in(4) { 3 } else { 1 };
@@ -75,6 +77,9 @@ fn random_event(world: &World) {
         111..113 => scenarios::lose_every_memory(world),
         113..115 => scenarios::run_a_year_ahead(world),
         115..118 => scenarios::change_what_is_tracked(world),
+        118..121 => scenarios::upgrade_from_format_1(world),
+        121..124 => scenarios::crash_in_a_merge_of_deltas(world),
+        124..127 => scenarios::run_often(world),
         _ if world.view.borrow().key_format == KeyFormat::String => {
             world.disturb("the registry is replaced");
             world.registry.replace();
@@ -92,6 +97,7 @@ fn harm_state(world: &World, host: usize) {
         1 | 2 => {
             let Some(file) = world.choose(world.files(host)) else { return };
             world.tell(format!("host {host}'s {:?} is damaged", file.file_name().unwrap()));
+            world.has_damaged_state.set(true);
             let mut bytes = fs::read(&file).unwrap();
             let at = world.below(bytes.len() + 1);
             match bytes.get_mut(at) {
@@ -121,16 +127,22 @@ fn copy(world: &World, from: usize, to: usize) {
 fn reconfigure(world: &World) {
     let mut view = world.view.borrow_mut();
     let mut table = world.table.borrow_mut();
-    match world.below(6) {
+    match world.below(8) {
         0 => scenarios::toggle_ignoring_noise(&mut view),
         1 | 2 => table.has_extra_column ^= true,
         3 => view.on_bad_row = if view.on_bad_row == OnBadRow::Skip { OnBadRow::Fail } else { OnBadRow::Skip },
+        6 => view.changes = view.changes.is_none().then(|| changes_topic(&view)),
+        7 => view.census_every = view.census_every.is_none().then_some(CENSUS_EVERY),
         _ if table.family == Family::Staging => view.filter = view.filter.is_none().then(|| "op != 'D'".to_owned()),
         _ if table.cursor_kind == CursorKind::Int64 => view.lookback = Lookback::Count(world.below(3) as u64),
         _ => view.lookback = Lookback::Time(world.below(3) as u32 * DAY),
     }
-    let settings = (&view.ignore_changes, view.on_bad_row, &view.filter, view.lookback);
-    world.tell(format!("config: {settings:?}, extra column: {}", table.has_extra_column));
+    let settings = (&view.ignore_changes, view.on_bad_row, &view.filter, view.lookback, view.census_every);
+    world.tell(format!(
+        "config: {settings:?}, extra column: {}, changes: {}",
+        table.has_extra_column,
+        view.changes.is_some()
+    ));
 }
 
 fn purge(world: &World) {

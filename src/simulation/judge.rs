@@ -1,37 +1,14 @@
 //! Checks each committed record, and the invariant after each run. It sees the log and the table, and never the state.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
+use jiff::Timestamp;
 
-use super::log::{Log, Stored};
-use super::registry::Schemas;
-use super::table::{Key, RETAINED_DAYS, Row, Table};
-use crate::model::{Cursor, CursorKind, KeyFormat, LedgerEntry, OnBadRow, Op, Options, Status, View};
-
-/// One run and the world around it, as far as the judge may know them.
-pub(super) struct Evidence<'a> {
-    pub view: &'a View,
-    pub options: &'a Options,
-    pub table: &'a Table,
-    pub log: &'a Log,
-    pub registry: &'a Schemas,
-    /// The keys that the run's queries returned.
-    pub keys_read: &'a BTreeSet<Key>,
-    /// The same for rows that meet `delete_when`.
-    pub keys_read_as_deleted: &'a BTreeSet<Key>,
-    pub today: Cursor,
-    pub is_source_ready: bool,
-    pub live_keys_at_fence: usize,
-    /// The judge counts here the run's tombstones that only the guard can have allowed.
-    pub unapproved_deletes: &'a Cell<usize>,
-    /// The run met a fault that may rightly make it fail.
-    pub met_fault: bool,
-    /// The source or the topic was changed by something else while the run went on.
-    pub was_disturbed: bool,
-    pub is_announced: bool,
-}
+use super::change_judge::ChangeJudge;
+use super::evidence::{Evidence, Settings};
+use super::log::Stored;
+use super::table::{Key, RETAINED_DAYS, Row};
+use crate::model::{CursorKind, LedgerEntry, OnBadRow, Op, Report, Status};
 
 #[derive(Default)]
 pub(super) struct Judge {
@@ -49,12 +26,8 @@ pub(super) struct Judge {
     meddled_with: BTreeSet<Vec<u8>>,
     /// A `--resend` has finished without reaching every key.
     owes_resend: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Settings {
-    ignores_noise: bool,
-    has_extra_column: bool,
+    last_census: Option<Timestamp>,
+    changes: ChangeJudge,
 }
 
 /// How far the judge could check a run.
@@ -62,6 +35,8 @@ pub(super) enum Verdict {
     RefusedWithCause,
     /// It met a fault or a change, so only its records could be checked.
     Inconclusive,
+    /// It took no census, so only the rows of its window could be checked.
+    WindowIsRight,
     TopicEqualsView,
 }
 
@@ -73,13 +48,16 @@ impl Judge {
 
     pub(super) fn expect_a_refill(&mut self) {
         self.first_load_is_done = false;
+        self.changes.is_out_of_step = true;
         self.held.clear();
     }
 
     /// Called as a transaction commits. Every record in it must be needed, true and rightly labelled.
     pub(super) fn check_transaction(&mut self, run: &Evidence<'_>) {
         let live = run.log.fold();
+        self.changes.check_transaction(run, &live, &self.meddled_with, self.first_load_is_done);
         for record in run.log.open_records() {
+            check_update_guard(run, record);
             let before = live.get(&record.key);
             match record.headers.as_ref().unwrap().op {
                 Op::Delete => self.check_tombstone(run, record, before),
@@ -153,6 +131,16 @@ impl Judge {
         if report.status == Status::Failed {
             return check_failure(run, entry, &rows, &live);
         }
+        if report.updates_held > 0 {
+            assert!(run.view.max_update_percent.is_some() && !run.options.allow_updates && report.updates_held > 10);
+            assert_eq!((report.status, run.records.get()), (Status::Attention, 0), "a held run has sent records");
+            assert!(has_kept_watermark(report) && !run.is_announced, "a held run counts as finished");
+            return Verdict::RefusedWithCause;
+        }
+        if !report.censused {
+            return self.check_run_without_census(run, report, &rows, &live);
+        }
+        self.last_census = Some(run.now);
         let has_missed_keys = report.skipped > 0 || live.len() > rows.len() || report.deletes_held > 0;
         if run.options.resend && (run.was_disturbed || has_missed_keys) {
             self.owes_resend = true;
@@ -161,8 +149,7 @@ impl Judge {
             return Verdict::Inconclusive;
         }
 
-        let mut unmatched: BTreeMap<_, _> =
-            live.into_values().map(|record| (run.key_of(&record.key), record)).collect();
+        let mut unmatched = by_key(run, &live);
         if run.view.retain.is_some()
             && let Some(watermark) = &report.watermark
         {
@@ -172,13 +159,7 @@ impl Judge {
         }
         let mut stale_rows = 0;
         for row in &rows {
-            let record = unmatched.remove(&row.key);
-            let record = record.filter(|record| run.registry.can_read(record.value.as_ref().unwrap()));
-            let is_right = record.as_ref().is_some_and(|record| run.tracked_values(record) == run.expected_values(row));
-            if !is_right {
-                assert!(run.is_unsendable(row), "the topic has {record:?} for {row:?}");
-                stale_rows += 1;
-            }
+            stale_rows += u64::from(is_stale(run, row, unmatched.remove(&row.key)));
         }
         assert_eq!(report.skipped, stale_rows, "the report miscounts the rows that it skipped");
         let surplus = if run.view.deletes { unmatched.len() as u64 } else { 0 };
@@ -191,67 +172,75 @@ impl Judge {
         if run.is_announced && run.view.deletes {
             self.held = unmatched.into_keys().collect();
         }
+        self.changes.check_fold(run, &live, &self.meddled_with);
         self.meddled_with.clear();
         Verdict::TopicEqualsView
     }
+
+    fn check_run_without_census(
+        &self,
+        run: &Evidence<'_>,
+        report: &Report,
+        rows: &[Row],
+        live: &BTreeMap<Vec<u8>, Stored>,
+    ) -> Verdict {
+        if run.was_disturbed {
+            return Verdict::Inconclusive;
+        }
+        let interval = run.view.census_every.expect("a run skipped its census unasked");
+        assert!(self.last_census.is_some_and(|at| run.now < at + interval), "a census is overdue");
+        assert!(self.held.is_empty() && !run.options.census, "a run skipped a census that was needed");
+
+        let watermark = report.watermark_before.as_ref().and_then(|text| run.table.cursor_kind.parse(text));
+        let mut records = by_key(run, live);
+        let window = rows.iter().filter(|row| row.date.is_none() || row.date >= watermark);
+        let stale_rows = window.filter(|row| is_stale(run, row, records.remove(&row.key))).count();
+        assert!(report.skipped >= stale_rows as u64, "the report lacks rows that were skipped");
+        Verdict::WindowIsRight
+    }
+}
+
+fn by_key<'a>(run: &Evidence<'_>, live: &'a BTreeMap<Vec<u8>, Stored>) -> BTreeMap<Key, &'a Stored> {
+    live.values().map(|record| (run.key_of(&record.key), record)).collect()
+}
+
+/// Whether the row's record is wrong or missing, which only a row that cannot be sent may be.
+fn is_stale(run: &Evidence<'_>, row: &Row, record: Option<&Stored>) -> bool {
+    let record = record.filter(|record| run.registry.can_read(record.value.as_ref().unwrap()));
+    let is_right = record.is_some_and(|record| run.tracked_values(record) == run.expected_values(row));
+    assert!(is_right || run.is_unsendable(row), "the topic has {record:?} for {row:?}");
+    !is_right
+}
+
+fn check_update_guard(run: &Evidence<'_>, record: &Stored) {
+    run.records.set(run.records.get() + 1);
+    let updates = run.updates.get() + usize::from(record.headers.as_ref().unwrap().op == Op::Update);
+    run.updates.set(updates);
+    if let Some(max_percent) = run.view.max_update_percent
+        && !run.options.allow_updates
+    {
+        let is_allowed = updates <= 10 || updates as f64 * 100.0 <= max_percent * run.live_keys_at_fence as f64;
+        assert!(is_allowed || run.was_disturbed, "{updates} updates were sent past the guard");
+    }
+}
+
+fn has_kept_watermark(report: &Report) -> bool {
+    report.watermark.is_none() || report.watermark == report.watermark_before
 }
 
 fn check_failure(run: &Evidence<'_>, entry: &LedgerEntry, rows: &[Row], live: &BTreeMap<Vec<u8>, Stored>) -> Verdict {
     let report = &entry.report;
-    let has_kept_watermark = report.watermark.is_none() || report.watermark == report.watermark_before;
-    assert!(has_kept_watermark, "a failed run moved the watermark");
+    assert!(has_kept_watermark(report), "a failed run moved the watermark");
 
     let has_bad_row = run.view.on_bad_row == OnBadRow::Fail && rows.iter().any(|row| run.is_unsendable(row));
     let has_foreign_record = !run.options.adopt
         && live.values().any(|record| record.headers.is_none() || run.is_from_another_source(record));
     let names_an_old_hold = report.error.as_ref().is_some_and(|error| error.contains("is not the current hold"));
     let is_unreadable = !run.options.resend && run.registry.was_replaced();
-    if has_bad_row || has_foreign_record || is_unreadable || names_an_old_hold {
+    let found_damage = run.has_damaged_state && report.error.as_ref().is_some_and(|error| error.contains("is damaged"));
+    if has_bad_row || has_foreign_record || is_unreadable || names_an_old_hold || found_damage {
         return Verdict::RefusedWithCause;
     }
     assert!(run.was_disturbed || run.met_fault, "a run failed for no reason");
     Verdict::Inconclusive
-}
-
-impl Evidence<'_> {
-    fn settings(&self) -> Settings {
-        Settings { ignores_noise: !self.view.ignore_changes.is_empty(), has_extra_column: self.table.has_extra_column }
-    }
-
-    pub(super) fn key_of(&self, bytes: &[u8]) -> Key {
-        if self.view.key.len() == 1 {
-            return (Some(String::from_utf8(bytes.to_vec()).unwrap()), None);
-        }
-        let parts: Vec<Value> = match self.view.key_format {
-            KeyFormat::String => serde_json::from_slice(bytes).unwrap(),
-            KeyFormat::Avro => self.registry.decode(bytes).as_object().unwrap().values().cloned().collect(),
-        };
-        let id = parts[0].as_str().map(str::to_owned);
-        let part_or_date = parts[1].as_i64().or_else(|| CursorKind::Date.parse(parts[1].as_str()?));
-        (id, part_or_date)
-    }
-
-    /// The tracked columns of a record, with NULL for those that it lacks.
-    pub(super) fn tracked_values(&self, record: &Stored) -> Value {
-        let value = self.registry.decode(record.value.as_ref().unwrap());
-        let noise = if self.settings().ignores_noise { &Value::Null } else { &value["noise"] };
-        json!([value["id"], value["part"], value["text"], noise, value["extra"]])
-    }
-
-    /// What [`Self::tracked_values`] must give for this row's record.
-    fn expected_values(&self, row: &Row) -> Value {
-        let settings = self.settings();
-        let noise = row.number("noise").filter(|_| !settings.ignores_noise);
-        let extra = row.number("extra").filter(|_| settings.has_extra_column);
-        json!([row.text("id"), row.number("part"), row.text("text"), noise, extra])
-    }
-
-    fn is_from_another_source(&self, record: &Stored) -> bool {
-        record.headers.as_ref().is_some_and(|headers| headers.source != self.view.source.to_string())
-    }
-
-    fn is_unsendable(&self, row: &Row) -> bool {
-        let has_null_key = self.view.key.len() == 1 && row.key.0.is_none();
-        row.content.is_large || has_null_key
-    }
 }

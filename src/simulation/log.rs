@@ -47,6 +47,8 @@ pub(super) struct Log {
     pub writes_begin_markers: bool,
     partitions: Vec<Partition>,
     open: Vec<Stored>,
+    /// The open transaction's records for the changes topic. No run reads that topic, so it is not kept.
+    open_changes: Vec<Stored>,
 }
 
 impl Log {
@@ -54,6 +56,7 @@ impl Log {
         self.topic_id += 1;
         self.partitions = std::iter::repeat_with(Partition::default).take(partitions).collect();
         self.open.clear();
+        self.open_changes.clear();
     }
 
     pub(super) fn bounds(&self) -> Vec<Range<i64>> {
@@ -84,6 +87,14 @@ impl Log {
 
     pub(super) fn open_records(&self) -> &[Stored] {
         &self.open
+    }
+
+    pub(super) fn append_change(&mut self, record: Stored) {
+        self.open_changes.push(record);
+    }
+
+    pub(super) fn open_changes(&self) -> &[Stored] {
+        &self.open_changes
     }
 
     pub(super) fn commit(&mut self) -> Vec<Acked> {
@@ -183,6 +194,7 @@ impl Log {
         for record in &self.open {
             self.partitions[record.partition].is_marker_due = true;
         }
+        self.open_changes.clear();
         std::mem::take(&mut self.open)
     }
 

@@ -5,11 +5,14 @@
 
 mod attempt;
 mod audit;
+mod change_judge;
+mod evidence;
 mod history;
 mod judge;
 mod log;
 mod operator;
 mod registry;
+mod result;
 mod scenarios;
 mod table;
 mod world;
@@ -44,6 +47,13 @@ const MUST_HAPPEN: &[&str] = &[
     "tombstones expired",
     "tombstones",
     "upserts",
+    "change records",
+    "runs without a census",
+    "runs that held updates",
+    "runs that found a damaged block",
+    "results read twice",
+    "crashes in the conversion of format 1",
+    "crashes in a merge of deltas",
 ];
 
 fn setting(name: &str, default: u64) -> u64 {

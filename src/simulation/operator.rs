@@ -12,6 +12,7 @@ pub(super) fn run(world: &World, host: usize, options: Options, is_unlucky: bool
     let entry = attempt.run();
     match attempt.with_evidence(|run| world.judge.borrow_mut().check_outcome(run, &entry)) {
         Verdict::TopicEqualsView => world.count("runs judged", 1),
+        Verdict::WindowIsRight => world.count("runs without a census", 1),
         Verdict::RefusedWithCause => world.count("refusals", 1),
         Verdict::Inconclusive => {}
     }
@@ -23,12 +24,25 @@ pub(super) fn run(world: &World, host: usize, options: Options, is_unlucky: bool
     world.count("runs with stragglers", (entry.stragglers > 0).into());
     world.count("runs that held deletes", (entry.report.deletes_held > 0).into());
     world.count("runs that skipped rows", (entry.report.skipped > 0).into());
+    world.count("runs that held updates", (entry.report.updates_held > 0).into());
+    let found_damage = entry.report.error.as_ref().is_some_and(|error| error.contains("is damaged"));
+    world.count("runs that found a damaged block", found_damage.into());
     entry
+}
+
+/// A run that publishes every change, whatever `census_every` and `max_update_percent` say.
+pub(super) fn thorough(options: Options) -> Options {
+    Options { census: true, allow_updates: true, ..options }
 }
 
 /// Follows the remedies in the error messages until a run on the first host finishes.
 pub(super) fn settle(world: &World, options: Options) -> Report {
     world.view.borrow_mut().on_bad_row = OnBadRow::Skip;
+    let options = thorough(options);
+    // A damaged value fails the run that needs it. Found here, it costs a rebuild instead.
+    if world.mirror(0).is_some_and(|(_, mirror)| !mirror.is_intact_with_values()) {
+        world.tell("host 0's damaged mirror is deleted");
+    }
     let mut report = run(world, 0, options.clone(), false).report;
     if report.status == Status::Failed {
         let way_out = Options { adopt: true, resend: world.registry.was_replaced(), ..options };

@@ -122,7 +122,7 @@ impl Table {
 
     /// Makes a random change, and says which.
     pub(super) fn change(&mut self, rng: &mut Rng, today: Cursor) -> &'static str {
-        match rng.u8(..20) {
+        match rng.u8(..21) {
             0..10 => {
                 for _ in 0..rng.u8(1..6) {
                     self.write(rng, today);
@@ -145,9 +145,13 @@ impl Table {
                 self.restore(rng);
                 "rows return"
             }
-            _ => {
-                self.restamp(today);
+            19 => {
+                self.restamp(today, 0);
                 "restamp"
+            }
+            _ => {
+                self.restamp(today, 1);
+                "every row changes"
             }
         }
     }
@@ -212,9 +216,11 @@ impl Table {
         }
     }
 
-    fn restamp(&mut self, today: Cursor) {
+    /// Dates every row today, and adds this much to its value.
+    fn restamp(&mut self, today: Cursor, step: u8) {
         for row in self.versions.iter_mut().filter(|_| self.family != Family::History) {
-            let content = self.contents[&(row.key.clone(), row.date)];
+            let mut content = self.contents[&(row.key.clone(), row.date)];
+            content.value = (content.value + step) % 10;
             row.date = Some(today);
             self.contents.insert((row.key.clone(), row.date), content);
         }

@@ -15,7 +15,8 @@ use super::judge::Judge;
 use super::log::{Log, Stored};
 use super::registry::Schemas;
 use super::table::{Family, RETAINED_DAYS, Table};
-use crate::model::{Cursor, CursorKind, KeyFormat, OnBadRow, TableName, ValueFormat, View, partition_of};
+use crate::model::{Cursor, CursorKind, KeyFormat, OnBadRow, TableName, TopicSpec, ValueFormat, View, partition_of};
+use crate::state::{Checkpoint, Layering, Mirror, Store};
 
 /// How often each kind of event has happened.
 pub(super) type Tally = BTreeMap<&'static str, u64>;
@@ -23,6 +24,10 @@ pub(super) type Tally = BTreeMap<&'static str, u64>;
 pub(super) const HOSTS: usize = 2;
 /// The disk after the hosts' own, which holds a backup.
 pub(super) const BACKUP: usize = HOSTS;
+
+pub(super) const CENSUS_EVERY: Duration = Duration::from_secs(2 * 86_400);
+/// With these sizes, a few dozen keys fill many blocks and deltas.
+pub(super) const LAYERING: Layering = Layering { block_bytes: 100, max_deltas: 2, base_ratio: 1 };
 
 pub(super) struct World {
     seed: u64,
@@ -38,6 +43,9 @@ pub(super) struct World {
     pub tally: RefCell<Tally>,
     /// Counts changes to the source and the topic that no run made.
     pub disturbances: Cell<u64>,
+    pub has_damaged_state: Cell<bool>,
+    /// The next run crashes once it has handled this many entries of a new mirror.
+    pub crash_in_merge_after: Cell<Option<usize>>,
     clock: Cell<Timestamp>,
     disks: TempDir,
     story: RefCell<Vec<String>>,
@@ -68,6 +76,8 @@ impl World {
             judge: RefCell::default(),
             tally: RefCell::default(),
             disturbances: Cell::new(0),
+            has_damaged_state: false.into(),
+            crash_in_merge_after: None.into(),
             clock: Timestamp::from_second(today * 86_400).unwrap().into(),
             disks: TempDir::new().unwrap(),
             story: RefCell::new(vec![format!("{family:?}")]),
@@ -164,6 +174,17 @@ impl World {
         self.disks.path().join(host.to_string())
     }
 
+    pub(super) fn store(&self, host: usize) -> Store {
+        Store::scratch(&self.disk(host)).with_layering(LAYERING)
+    }
+
+    pub(super) fn mirror(&self, host: usize) -> Option<(Checkpoint, Mirror)> {
+        let store = self.store(host);
+        let checkpoint = store.load().unwrap().checkpoint()?.clone();
+        let mirror = store.mirror(&checkpoint)?;
+        Some((checkpoint, mirror))
+    }
+
     pub(super) fn wipe(&self, disk: usize) {
         for file in self.files(disk) {
             fs::remove_file(file).unwrap();
@@ -213,5 +234,12 @@ fn view(family: Family, rng: &mut Rng) -> View {
         view.key_format = KeyFormat::String;
         view.value_format = ValueFormat::Json;
     }
+    view.changes = rng.bool().then(|| changes_topic(&view));
+    view.census_every = (rng.u8(..3) == 0).then_some(CENSUS_EVERY);
+    view.max_update_percent = (rng.u8(..4) == 0).then_some(30.0);
     view
+}
+
+pub(super) fn changes_topic(view: &View) -> TopicSpec {
+    TopicSpec { name: "d.v.changes".into(), ..view.topic.clone() }
 }

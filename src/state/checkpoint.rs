@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::Generation;
-use crate::model::{Column, ConfigHashes, Identity, LastPull, Peak, RecordLayout, RunRecord, TopicContract, Watermark};
+use crate::model::{
+    Column, ConfigHashes, Identity, LastCensus, LastPull, Peak, RecordLayout, RunRecord, SinceCensus, TopicContract,
+    Watermark,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -37,7 +40,7 @@ pub(crate) struct Checkpoint {
     /// Whether any run has finished on this topic. Until then every row is sent as `r`.
     #[serde(rename = "loaded")]
     pub first_load_done: bool,
-    /// The number of live keys after the last finished run, which the delete guard measures against.
+    /// The number of live keys after the last finished run, which the guards measure against.
     pub keys: Option<u64>,
     pub deletes_held: u64,
     /// Deletes were held, or may have been, and the mirror has been rebuilt since, so it does not know of which keys.
@@ -45,11 +48,20 @@ pub(crate) struct Checkpoint {
     pub finished_at: Option<Timestamp>,
     pub full_pull_at: Option<Timestamp>,
 
-    /// The first release wrote neither of these two.
+    /// The first release wrote none of the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub layout: Option<RecordLayout>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
+    /// `None` makes the next run take a census.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_census: Option<LastCensus>,
+    /// `None` if the last finished run took a census.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since_census: Option<SinceCensus>,
+    /// The mirror has the value of each record, for the `before` of change records.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_values: bool,
 }
 
 impl Checkpoint {
@@ -75,6 +87,9 @@ impl Checkpoint {
             full_pull_at: None,
             layout: None,
             peaks: Vec::new(),
+            last_census: None,
+            since_census: None,
+            has_values: false,
         }
     }
 
@@ -83,6 +98,8 @@ impl Checkpoint {
             watermark: self.watermark.clone(),
             config_hashes: self.config_hashes,
             full_pull_at: self.full_pull_at,
+            last_census: self.last_census,
+            since_census: self.since_census,
         }
     }
 

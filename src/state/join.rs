@@ -26,8 +26,9 @@ pub(crate) trait SortedByKey {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Group<'a, P> {
     pub payload: P,
-    /// The bytes that were stored with the entry. They are usually its key.
-    pub bytes: &'a [u8],
+    /// Either is empty if it was not stored.
+    pub key: &'a [u8],
+    pub value: &'a [u8],
     pub count: u64,
 }
 
@@ -71,7 +72,7 @@ impl<L: SortedByKey, R: SortedByKey> SortedByKey for MergeJoin<L, R> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::{ExternalSorter, Sorted};
+    use crate::state::sorter::{ExternalSorter, Sorted};
 
     /// Each entry is a key's hash and a payload.
     fn stream(entries: &[(u128, i64)]) -> Sorted<Option<i64>> {

@@ -6,7 +6,6 @@
 mod checkpoint;
 mod compaction;
 mod database;
-mod entry;
 mod fault;
 mod join;
 mod ledger;
@@ -24,8 +23,10 @@ mod tests;
 pub(crate) use checkpoint::{Checkpoint, Position};
 pub(crate) use join::{Group, MergeJoin, SortedByKey};
 pub(crate) use ledger::RecordedRun;
-pub(crate) use mirror::Mirror;
+#[cfg(test)]
+pub(crate) use mirror::Layering;
+pub(crate) use mirror::{Edit, Mirror, MirrorLookup};
 pub(crate) use overview::Overview;
 pub(crate) use payload::Payload;
-pub(crate) use sorter::{ExternalSorter, Sorted};
+pub(crate) use sorter::ExternalSorter;
 pub(crate) use store::{Loaded, StateDir, Store};

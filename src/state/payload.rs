@@ -1,4 +1,4 @@
-//! Values of a fixed size, as the sorted files store them. Numbers are little-endian.
+//! Small values, as the sorted files store them. Numbers are little-endian.
 
 use std::io;
 
@@ -8,18 +8,27 @@ use crate::model::Fingerprint;
 
 /// What a file says about each key.
 pub(crate) trait Payload: Copy {
-    const SIZE: usize;
-
-    /// Appends exactly `SIZE` bytes.
+    /// Appends at most 255 bytes.
     fn write(&self, out: &mut Vec<u8>);
 
-    /// Takes exactly `SIZE` bytes off the front.
+    /// Takes those bytes off the front.
     fn read(bytes: &mut &[u8]) -> io::Result<Self>;
 }
 
-impl Payload for bool {
-    const SIZE: usize = 1;
+impl<A: Payload, B: Payload> Payload for (A, B) {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        self.0.write(out);
+        self.1.write(out);
+    }
 
+    #[inline]
+    fn read(bytes: &mut &[u8]) -> io::Result<Self> {
+        Ok((A::read(bytes)?, B::read(bytes)?))
+    }
+}
+
+impl Payload for bool {
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         out.push(u8::from(*self));
@@ -32,8 +41,6 @@ impl Payload for bool {
 }
 
 impl Payload for u8 {
-    const SIZE: usize = 1;
-
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         out.push(*self);
@@ -46,8 +53,6 @@ impl Payload for u8 {
 }
 
 impl Payload for i64 {
-    const SIZE: usize = 8;
-
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.to_le_bytes());
@@ -60,8 +65,6 @@ impl Payload for i64 {
 }
 
 impl Payload for u32 {
-    const SIZE: usize = 4;
-
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.to_le_bytes());
@@ -74,8 +77,6 @@ impl Payload for u32 {
 }
 
 impl Payload for u128 {
-    const SIZE: usize = 16;
-
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.to_le_bytes());
@@ -87,27 +88,22 @@ impl Payload for u128 {
     }
 }
 
-/// `None` is padded to the size of `Some`.
-impl<P: Payload + Default> Payload for Option<P> {
-    const SIZE: usize = bool::SIZE + P::SIZE;
-
+impl<P: Payload> Payload for Option<P> {
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         self.is_some().write(out);
-        self.unwrap_or_default().write(out);
+        if let Some(value) = self {
+            value.write(out);
+        }
     }
 
     #[inline]
     fn read(bytes: &mut &[u8]) -> io::Result<Self> {
-        let is_some = bool::read(bytes)?;
-        let value = P::read(bytes)?;
-        Ok(is_some.then_some(value))
+        if bool::read(bytes)? { P::read(bytes).map(Some) } else { Ok(None) }
     }
 }
 
 impl Payload for Fingerprint {
-    const SIZE: usize = u128::SIZE;
-
     #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         self.0.write(out);

@@ -2,14 +2,15 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::{self, Path, PathBuf};
 
 use serde::Serialize;
 
 use super::checkpoint::Checkpoint;
 use super::database::{self, Failure};
 use super::fault::disk_error;
-use super::mirror::Mirror;
+use super::mirror::{Access, Folder, Layering, Mirror};
 use super::stored::{CHECKPOINT_KEY, NOTE_PREFIX, decode, encode};
 use super::{ledger, privacy};
 use crate::model::{Error, LedgerEntry, Result};
@@ -61,7 +62,8 @@ impl StateDir {
 
     /// The checkpoint's mirror, for reading. `None` if its manifest is missing or damaged.
     pub(crate) fn mirror(&self, checkpoint: &Checkpoint) -> Option<Mirror> {
-        Mirror::open(&self.dir, checkpoint.mirror, false)
+        let folder = Folder { path: self.dir.clone(), access: Access::ReadOnly, layering: Layering::default() };
+        Mirror::open(folder, checkpoint.mirror)
     }
 
     /// The newest runs, newest first.
@@ -97,20 +99,17 @@ impl StateDir {
         }
         lock.set_len(0).map_err(to_error)?;
         lock.write_all(holder.as_bytes()).map_err(to_error)?;
-        Ok(Store { folder: self.clone(), lock: Some(lock) })
+        Ok(Store { folder: self.clone(), lock: Some(lock), layering: Layering::default() })
     }
 
-    /// Copies the checkpoint and the mirror into `scratch`, where a dry run may change them freely.
-    pub(crate) fn copy_to(&self, scratch: &Path) -> Result<Store> {
+    /// Gives a dry run a store of its own in `scratch`: a copy of the checkpoint, and links to the mirror's files. A run
+    /// never changes such a file, so the links are as good as copies until a real run deletes what they point to.
+    pub(crate) fn link_into(&self, scratch: &Path) -> Result<Store> {
         let store = Store::scratch(scratch);
         let Loaded::Found(checkpoint) = self.load()? else { return Ok(store) };
+        let dir = path::absolute(&self.dir).map_err(|cause| self.error(cause))?;
         for name in self.mirror(&checkpoint).iter().flat_map(Mirror::file_names) {
-            // A run may have just replaced the file. The dry run then finds its mirror damaged, and rebuilds it.
-            if let Err(cause) = fs::copy(self.dir.join(&name), scratch.join(&name))
-                && cause.kind() != io::ErrorKind::NotFound
-            {
-                return Err(disk_error(scratch, cause));
-            }
+            symlink(dir.join(&name), scratch.join(&name)).map_err(|cause| disk_error(scratch, cause))?;
         }
         store.write_checkpoint(Some(&checkpoint), None)?;
         Ok(store)
@@ -140,13 +139,19 @@ pub(crate) struct Store {
     folder: StateDir,
     /// `None` for a scratch store.
     lock: Option<File>,
+    layering: Layering,
 }
 
 impl Store {
     /// A store for a dry run or the simulation. The checkpoint is a plain file, nothing is flushed, and there is no
     /// ledger.
     pub(crate) fn scratch(dir: &Path) -> Self {
-        Self { folder: StateDir { dir: dir.to_owned() }, lock: None }
+        Self { folder: StateDir { dir: dir.to_owned() }, lock: None, layering: Layering::default() }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn with_layering(self, layering: Layering) -> Self {
+        Self { layering, ..self }
     }
 
     pub(crate) fn dir(&self) -> &Path {
@@ -163,11 +168,11 @@ impl Store {
 
     /// The checkpoint's mirror. `None` if its manifest is missing or damaged.
     pub(crate) fn mirror(&self, checkpoint: &Checkpoint) -> Option<Mirror> {
-        Mirror::open(self.dir(), checkpoint.mirror, self.is_durable())
+        Mirror::open(self.mirror_folder(), checkpoint.mirror)
     }
 
     pub(crate) fn empty_mirror(&self) -> Mirror {
-        Mirror::empty(self.dir(), self.is_durable())
+        Mirror::empty(self.mirror_folder())
     }
 
     /// Stores the checkpoint and the run's ledger entry in one flushed write, and then deletes the older mirrors.
@@ -190,6 +195,11 @@ impl Store {
             return Ok(());
         }
         self.folder.write(|db| ledger::batch(db, entry))
+    }
+
+    fn mirror_folder(&self) -> Folder {
+        let access = if self.is_durable() { Access::Locked } else { Access::Scratch };
+        Folder { path: self.dir().to_owned(), access, layering: self.layering }
     }
 
     fn is_durable(&self) -> bool {

@@ -4,23 +4,21 @@
 
 use std::io;
 
-use arrow_array::RecordBatch;
 use jiff::Timestamp;
 
 use super::batches::for_each_batch;
 use super::context::{Context, ProgressCounter, Stage};
-use super::index::{Index, IndexBuilder, Listing};
+use super::keyed_rows::KeyedRows;
 use super::prepare::Prepared;
-use super::row_errors::{not_unique, null_key};
+use super::row_errors::{Duplicates, null_key};
 use crate::diff::{Action, Observed, Stragglers, TopCursors, decide};
-use crate::model::{Cursor, Error, MirrorEntry, OnBadRow, Query, Result, Selection};
-use crate::state::{ExternalSorter, MergeJoin, Payload, Sorted, SortedByKey};
+use crate::model::{Cursor, OnBadRow, Result, Rows, Selection};
+use crate::state::{ExternalSorter, MergeJoin, Payload, SortedByKey};
 
 pub(super) struct Census {
-    /// Every key in scope, whether it is in the mirror, in the view or in both.
-    pub index: Index,
-    /// The mirror's keys that the census did not return.
-    pub absent: Sorted<MirrorEntry>,
+    /// What was observed of each key that the pull must return, and of each that the view lacks. Nothing is to be done
+    /// about any other key, unless the pull returns it.
+    pub findings: ExternalSorter<Observed>,
     /// The number of keys that the census returned.
     pub keys: u64,
     pub stragglers: u64,
@@ -29,17 +27,11 @@ pub(super) struct Census {
     pub to_pull: Selection,
 }
 
-pub(super) fn take_census(cx: &Context<'_>, prepared: &Prepared, started_at: Timestamp) -> Result<Census> {
-    let top_cursors = TopCursors::new(prepared.resolved.cursor_kind, started_at);
-    let stragglers = Stragglers::new(&prepared.resolved);
-    let mut scanner = KeyScanner { cx, prepared, stragglers, top_cursors, has_null_cursor: false };
-    let listed = scanner.read_keys()?;
-    scanner.compare_with_mirror(listed)
-}
-
-struct KeyScanner<'a> {
+/// The keys of a view, not yet compared with anything.
+pub(super) struct Listing<'a> {
     cx: &'a Context<'a>,
     prepared: &'a Prepared,
+    rows: ExternalSorter<ListedRow>,
     stragglers: Stragglers,
     top_cursors: TopCursors,
     has_null_cursor: bool,
@@ -53,134 +45,113 @@ struct ListedRow {
 }
 
 impl Payload for ListedRow {
-    const SIZE: usize = <Option<Cursor>>::SIZE + bool::SIZE;
-
+    #[inline]
     fn write(&self, out: &mut Vec<u8>) {
         self.cursor.write(out);
         self.is_deleted.write(out);
     }
 
+    #[inline]
     fn read(bytes: &mut &[u8]) -> io::Result<Self> {
         Ok(Self { cursor: Payload::read(bytes)?, is_deleted: Payload::read(bytes)? })
     }
 }
 
-/// The keys that occur more than once, with the first of them as an example.
-struct Duplicates {
-    keys: u64,
-    example: Vec<u8>,
-    example_rows: u64,
-}
-
-impl KeyScanner<'_> {
-    /// Runs the census query, and collects each key with its cursor.
-    fn read_keys(&mut self) -> Result<ExternalSorter<ListedRow>> {
-        let cx = self.cx;
-        let Prepared { resolved, keys, scope, .. } = self.prepared;
-        let result = cx.source.start(resolved, &Query::Census(scope.selection()))?;
-        let rows = result.rows();
-        let encode = |batch: &RecordBatch| {
-            let (batch, deleted) = resolved.split_deleted(batch)?;
-            let encoded_keys = keys.codec.encode(&batch.columns()[..resolved.key.len()])?;
-            Ok((encoded_keys, resolved.census_cursors(&batch)?, deleted))
+impl<'a> Listing<'a> {
+    /// `keys` has the columns of a census.
+    pub(super) fn read(cx: &'a Context<'a>, prepared: &'a Prepared, keys: &dyn Rows, now: Timestamp) -> Result<Self> {
+        let resolved = &prepared.resolved;
+        let mut listing = Self {
+            cx,
+            prepared,
+            rows: ExternalSorter::new(cx.store.dir()),
+            stragglers: Stragglers::new(resolved),
+            top_cursors: TopCursors::new(resolved.cursor_kind, now),
+            has_null_cursor: false,
         };
-        let mut listed = ExternalSorter::new(cx.store.dir());
-        for_each_batch(&*rows, cx.tuning.workers, encode, |encoded| {
-            cx.host.progress(Stage::Census, listed.len(), rows.total())?;
-            let Some((encoded_keys, cursors, deleted)) = encoded else { return Ok(()) };
-            for (row, cursor) in cursors.into_iter().enumerate() {
-                self.top_cursors.add(cursor);
-                self.has_null_cursor |= cursor.is_none();
-                match encoded_keys.get(row) {
-                    Some(key) => {
-                        listed.push(keys.id_of_row(key, cursor), ListedRow { cursor, is_deleted: deleted[row] }, key)?
-                    }
-                    None if deleted[row] => {}
-                    None if resolved.view.on_bad_row == OnBadRow::Fail => return Err(null_key(resolved)),
-                    // The row is skipped, but the pull must return it so that it is reported.
-                    None => self.require_in_pull(cursor, || None),
-                }
-            }
-            Ok(())
+        let identify = |batch: &_| KeyedRows::of_census(prepared, batch);
+        for_each_batch(keys, cx.tuning.workers, identify, |batch| {
+            cx.host.progress(Stage::Census, listing.rows.len(), keys.total())?;
+            batch.map_or(Ok(()), |batch| listing.add(&batch))
         })?;
-        Ok(listed)
+        Ok(listing)
     }
 
-    fn compare_with_mirror(mut self, listed: ExternalSorter<ListedRow>) -> Result<Census> {
-        let Prepared { resolved, keys, mirror, policy, scope, .. } = self.prepared;
-        let in_scope = |segment| scope.contains(segment);
-        let listed_keys = listed.len();
-        let mirrored_keys = mirror.keys_in(in_scope);
-        let mut progress = ProgressCounter::new(self.cx.host, Stage::Census, listed_keys.max(mirrored_keys));
+    fn add(&mut self, batch: &KeyedRows) -> Result<()> {
+        let resolved = &self.prepared.resolved;
+        for (position, row) in batch.rows.iter().enumerate() {
+            self.top_cursors.add(row.cursor);
+            self.has_null_cursor |= row.cursor.is_none();
+            let listed = ListedRow { cursor: row.cursor, is_deleted: row.is_deleted };
+            match row.id {
+                Some(id) => self.rows.push(id, listed, batch.key(position))?,
+                None if row.is_deleted => {}
+                None if resolved.view.on_bad_row == OnBadRow::Fail => return Err(null_key(resolved)),
+                // The row is skipped, but the pull must return it so that it is reported.
+                None => require_in_pull(self.prepared, &mut self.stragglers, row.cursor, || None),
+            }
+        }
+        Ok(())
+    }
 
-        let mut index = IndexBuilder::with_capacity((listed_keys + mirrored_keys) as usize);
-        let mut absent = ExternalSorter::new(self.cx.store.dir());
-        let mut duplicates: Option<Duplicates> = None;
-        let mut join = MergeJoin::new(mirror.read(in_scope)?, listed.sorted()?);
+    /// Fails if a key occurs twice, and otherwise returns the number of keys.
+    pub(super) fn count_unique(self) -> Result<u64> {
+        let keys = self.rows.len();
+        let mut progress = ProgressCounter::new(self.cx.host, Stage::Census, keys);
+        let mut duplicates = Duplicates::default();
+        let mut rows = self.rows.sorted()?;
+        while let Some((_, row)) = rows.next()? {
+            progress.tick()?;
+            duplicates.add(&row);
+        }
+        duplicates.refuse(self.prepared)?;
+        Ok(keys)
+    }
+
+    pub(super) fn compare_with_mirror(self) -> Result<Census> {
+        let Self { cx, prepared, rows, mut stragglers, top_cursors, has_null_cursor } = self;
+        let Prepared { keys, mirror, policy, .. } = prepared;
+        let listed_keys = rows.len();
+        let mut progress = ProgressCounter::new(cx.host, Stage::Census, listed_keys.max(mirror.keys()));
+
+        let mut findings = ExternalSorter::new(cx.store.dir());
+        let mut duplicates = Duplicates::default();
+        let mut join = MergeJoin::new(mirror.scan(|_| true)?, rows.sorted()?);
         while let Some((id, (mirrored, row))) = join.next()? {
             progress.tick()?;
-            let published = mirrored.as_ref().map(|entry| &entry.payload);
             let Some(row) = row else {
                 // The pull may still return this key, so it is judged afterwards.
-                if let Some(entry) = mirrored {
-                    absent.push(id, entry.payload, entry.bytes)?;
-                }
-                index.push(id, published, Listing::Absent);
+                findings.push(id, Observed::Absent, mirrored.map_or(&[], |entry| entry.key))?;
                 continue;
             };
-            if row.count > 1 {
-                let first = || Duplicates { keys: 0, example: row.bytes.to_vec(), example_rows: row.count };
-                duplicates.get_or_insert_with(first).keys += 1;
-            }
+            duplicates.add(&row);
 
             let ListedRow { cursor, is_deleted } = row.payload;
             let observed = if is_deleted { Observed::ListedAsDeleted } else { Observed::Listed { cursor } };
-            if decide(published, observed, policy) == Action::Keep {
-                index.push(id, published, Listing::Kept);
-                continue;
+            if decide(mirrored.as_ref().map(|entry| &entry.payload), observed, policy) != Action::Keep {
+                require_in_pull(prepared, &mut stragglers, cursor, || keys.first_part(row.key));
+                findings.push(id, observed, row.key)?;
             }
-            self.require_in_pull(cursor, || keys.first_part(row.bytes));
-            let is_same_cursor = published.is_some_and(|entry| entry.was_pulled_at(cursor));
-            index.push(id, published, if is_same_cursor { Listing::DueAtSameCursor } else { Listing::DueAtNewCursor });
         }
-        if let Some(duplicates) = duplicates {
-            return Err(self.duplicates_error(&duplicates));
-        }
+        duplicates.refuse(prepared)?;
 
-        let stragglers = self.stragglers.count;
-        let to_pull = if resolved.window_part().is_some() {
-            // A windowed run pulls whole dates, and must stay within the segments that it has read.
-            scope.selection()
-        } else {
-            let selection = self.stragglers.into_selection(policy.window.from);
-            Selection { expects_no_null_cursor: !self.has_null_cursor, ..selection }
-        };
-        Ok(Census {
-            index: index.finish(),
-            absent: absent.sorted()?,
-            keys: listed_keys,
-            stragglers,
-            top_cursors: self.top_cursors,
-            to_pull,
-        })
+        let straggler_count = stragglers.count;
+        let selection = stragglers.into_selection(policy.window.from);
+        let to_pull = Selection { expects_no_null_cursor: !has_null_cursor, ..selection };
+        Ok(Census { findings, keys: listed_keys, stragglers: straggler_count, top_cursors, to_pull })
     }
+}
 
-    /// A row that the window does not cover becomes a straggler.
-    fn require_in_pull(&mut self, cursor: Option<Cursor>, first_key: impl FnOnce() -> Option<String>) {
-        if !self.prepared.policy.window.contains(cursor)
-            && let Some(cursor) = cursor
-        {
-            self.stragglers.add(cursor, first_key);
-        }
-    }
-
-    fn duplicates_error(&self, duplicates: &Duplicates) -> Error {
-        let example = self.prepared.keys.codec.describe(&duplicates.example);
-        let keys_occur = match duplicates.keys {
-            1 => "1 key occurs".to_owned(),
-            keys => format!("{keys} keys occur"),
-        };
-        let detail = format!("{keys_occur} more than once, for example {example} ({} rows)", duplicates.example_rows);
-        not_unique(&self.prepared.resolved, detail, "nothing was sent")
+/// A row that the window does not cover becomes a straggler.
+fn require_in_pull(
+    prepared: &Prepared,
+    stragglers: &mut Stragglers,
+    cursor: Option<Cursor>,
+    first_key: impl FnOnce() -> Option<String>,
+) {
+    if !prepared.policy.window.contains(cursor)
+        && let Some(cursor) = cursor
+    {
+        stragglers.add(cursor, first_key);
     }
 }

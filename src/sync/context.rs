@@ -20,6 +20,17 @@ pub(crate) struct Context<'a> {
     pub host: &'a dyn Host,
 }
 
+impl Context<'_> {
+    /// The callback for a merge of about so many changes into the mirror.
+    pub(super) fn merge_progress(&self, stage: Stage, changes: u64) -> impl FnMut() -> Result<()> {
+        let mut progress = ProgressCounter::new(self.host, stage, changes);
+        move || {
+            progress.tick()?;
+            self.host.reached(Step::WritingMirror)
+        }
+    }
+}
+
 /// Settings that affect how a run works, and never what it sends.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -28,11 +39,18 @@ pub(crate) struct Tuning {
     /// A transaction is committed once it is this old, or has `commit_after_records`.
     pub commit_after: Duration,
     pub commit_after_records: u64,
+    /// Every row of a result up to this size is encoded as it is read, which saves a second read.
+    pub small_result_bytes: u64,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { workers: 0, commit_after: Duration::from_secs(60), commit_after_records: u64::MAX }
+        Self {
+            workers: 0,
+            commit_after: Duration::from_secs(60),
+            commit_after_records: u64::MAX,
+            small_result_bytes: 64 << 20,
+        }
     }
 }
 
@@ -60,6 +78,8 @@ pub(crate) enum Step {
     Sent,
     Committing,
     Committed,
+    /// It is reached for each entry.
+    WritingMirror,
     MirrorWritten,
     Saved,
     Announced,

@@ -8,11 +8,11 @@ use crate::state::{Checkpoint, Mirror, SortedByKey};
 /// Passes each key that the mirror marks as held to `visit`, and returns the set of them.
 pub(crate) fn held_keys(mirror: &Mirror, mut visit: impl FnMut(&[u8])) -> Result<KeySet> {
     let mut held = KeySet::default();
-    let mut entries = mirror.read(|_| true)?;
+    let mut entries = mirror.scan(|_| true)?;
     while let Some((id, entry)) = entries.next()? {
         if entry.payload.held {
             held.insert(id);
-            visit(entry.bytes);
+            visit(entry.key);
         }
     }
     Ok(held)
@@ -25,9 +25,11 @@ pub(crate) fn baseline(
     run_record: Option<&RunRecord>,
     is_view_empty: bool,
 ) -> Baseline {
+    // Keys that runs without a census have added must not make a mass deletion look small.
+    let keys = checkpoint.since_census.map(|since| since.keys).or(checkpoint.keys);
     let mut baseline = Baseline {
         published: mirror.keys(),
-        keys_after_last_run: checkpoint.keys,
+        keys_after_last_run: keys,
         holds_unknown: checkpoint.holds_unknown,
         is_view_empty,
     };
@@ -36,7 +38,7 @@ pub(crate) fn baseline(
     if let Some(record) = run_record
         && !checkpoint.was_saved_by(record)
     {
-        baseline.keys_after_last_run = Some(record.keys.min(checkpoint.keys.unwrap_or(u64::MAX)));
+        baseline.keys_after_last_run = Some(record.keys.min(keys.unwrap_or(u64::MAX)));
         baseline.holds_unknown |= record.report.deletes_held > 0;
     }
     baseline

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::context::Context;
+use super::context::{Context, Stage};
 use super::keys::KeyScheme;
 use crate::model::{Error, MirrorEntry, Result, SourceVersion};
-use crate::state::{ExternalSorter, Mirror, Payload};
+use crate::state::{Edit, ExternalSorter, Mirror, Payload};
 
 #[derive(Clone, Copy)]
 enum Mark {
@@ -18,8 +18,6 @@ enum Mark {
 }
 
 impl Payload for Mark {
-    const SIZE: usize = u8::SIZE;
-
     fn write(&self, out: &mut Vec<u8>) {
         (*self as u8).write(out);
     }
@@ -53,17 +51,17 @@ pub(super) fn apply_marks(cx: &Context<'_>, mirror: &Mirror, keys: &KeyScheme) -
         return Ok(None);
     }
 
-    let apply = |_id, key: &[u8], old: Option<MirrorEntry>, mark: Option<Mark>| {
+    let apply = |key: &[u8], old: Option<MirrorEntry>, mark| {
         let unconfirmed = MirrorEntry { version: SourceVersion::Unknown, ..old.unwrap_or_default() };
         match mark {
-            None => Ok(old),
-            Some(Mark::NoRecord) => Ok(None),
-            Some(Mark::WrongRecord) => Ok(Some(MirrorEntry { fingerprint: None, ..unconfirmed })),
-            Some(Mark::Resend) if old.is_some() => Ok(Some(MirrorEntry { resend_due: true, ..unconfirmed })),
-            Some(Mark::Resend) => Err(unknown_key(&keys.codec.describe(key), &cx.view.name)),
+            Mark::NoRecord => Ok(Edit::Remove),
+            Mark::WrongRecord => Ok(Edit::Amend(MirrorEntry { fingerprint: None, ..unconfirmed })),
+            Mark::Resend if old.is_some() => Ok(Edit::Amend(MirrorEntry { resend_due: true, ..unconfirmed })),
+            Mark::Resend => Err(unknown_key(&keys.codec.describe(key), &cx.view.name)),
         }
     };
-    mirror.merge(is_touched, marks.sorted()?, |_| false, apply).map(Some)
+    let progress = cx.merge_progress(Stage::Recover, marks.len());
+    mirror.merge(marks, apply, |segment| is_touched(segment).then_some(false), progress).map(Some)
 }
 
 fn unknown_key(key: &str, view: &str) -> Error {

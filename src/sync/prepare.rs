@@ -8,12 +8,12 @@ use super::journal::Journal;
 use super::keys::KeyScheme;
 use super::marks::apply_marks;
 use super::recover::{DAMAGED_MIRROR, Recovered, Recovery};
-use super::schema_ids::{key_schema_id, value_schema_id};
+use super::schema_ids::{envelope_schema_id, key_schema_id, value_schema_id};
 use super::scope::Scope;
 use super::snapshot::TopicSnapshot;
 use super::topic_schema::{SchemaHistory, TopicSchema};
 use crate::diff::{Approval, DeletePolicy, Policy, Window};
-use crate::model::{Error, ResolvedView, Result, Topic, TopicContract, ValueFormat};
+use crate::model::{Error, ResolvedView, Result, RunRecord, Selection, Topic, TopicContract, ValueFormat};
 use crate::state::{Checkpoint, Mirror};
 
 /// Everything that is known before the first row is read.
@@ -26,6 +26,8 @@ pub(super) struct Prepared {
     pub keys: KeyScheme,
     /// `None` for JSON values.
     pub value_schema_id: Option<u32>,
+    /// `None` unless the view has change records in Avro.
+    pub envelope_schema_id: Option<u32>,
     /// The checkpoint to build on. It already has this run's columns and schema id.
     pub checkpoint: Checkpoint,
     /// It equals the topic at the snapshot's end offsets.
@@ -34,6 +36,32 @@ pub(super) struct Prepared {
     pub policy: Policy,
     pub approval: Approval,
     pub scope: Scope,
+}
+
+impl Prepared {
+    /// Whether the pull returns every row in scope, so that a census query would add nothing.
+    pub(super) fn pull_is_census(&self) -> bool {
+        let window = &self.policy.window;
+        window.takes_census && (window.from.is_none() || self.keys.window_part.is_some())
+    }
+
+    pub(super) fn starts_census_query(&self) -> bool {
+        self.policy.window.takes_census && !self.pull_is_census()
+    }
+
+    /// Whether every pulled row is new to the topic.
+    pub(super) fn is_load(&self) -> bool {
+        self.pull_is_census() && self.mirror.keys_in(|segment| self.scope.contains(segment)) == 0
+    }
+
+    /// The rows that the pull fetches, unless a census query adds stragglers.
+    pub(super) fn rows_to_pull(&self) -> Selection {
+        if self.keys.window_part.is_some() {
+            // A windowed run pulls whole dates.
+            return self.scope.selection();
+        }
+        Selection { from: self.policy.window.from, ..Selection::default() }
+    }
 }
 
 pub(super) fn prepare(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Journal<'_>) -> Result<Prepared> {
@@ -77,7 +105,11 @@ pub(super) fn prepare(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Jou
         history: &history,
         json_sample: RefCell::default(),
     };
-    let recovered = recovery.run(checkpoint, journal)?;
+    let mut recovered = recovery.run(checkpoint, journal)?;
+    if cx.view.census_every.is_some() && !is_last_run(&recovered.checkpoint, snapshot.run_record(topic)?) {
+        // Another host may hold deletes. A run without a census would overwrite the only record of that.
+        recovered.checkpoint.last_census = None;
+    }
     let sampled = recovery.json_sample.borrow().columns(&at_source.columns);
     if !sampled.is_empty() {
         schema = history.clone().with_sample(sampled).fit(&at_source, &description)?;
@@ -96,6 +128,7 @@ pub(super) fn prepare(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Jou
         }
         _ => None,
     };
+    let envelope_schema_id = envelope_schema_id(&schema, cx.registry)?;
     if checkpoint.first_load_done {
         for warning in history.warnings(&schema) {
             journal.warn(warning);
@@ -122,12 +155,17 @@ pub(super) fn prepare(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Jou
         snapshot,
         keys,
         value_schema_id,
+        envelope_schema_id,
         checkpoint,
         mirror,
         policy,
         approval,
         scope,
     })
+}
+
+fn is_last_run(checkpoint: &Checkpoint, newest: Option<&RunRecord>) -> bool {
+    newest.is_some_and(|record| checkpoint.was_saved_by(record))
 }
 
 /// A recovered state, with the part of it that this run looks at.
@@ -168,7 +206,8 @@ fn find_scope(
 
     let window = Window::new(resolved, &checkpoint.last_pull(), cx.options, journal.entry.started_at)?;
     let scope = Scope::find(cx, resolved, &window, &mirror, journal.entry.started_at)?;
-    if !mirror.is_intact(|segment| scope.contains(segment)) {
+    // A run without a census reads few blocks, and checks each as it does.
+    if window.takes_census && !mirror.is_intact(|segment| scope.contains(segment)) {
         return Ok(None);
     }
     Ok(Some(Scoped { checkpoint: checkpoint.clone(), mirror, window, scope }))

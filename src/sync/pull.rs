@@ -1,197 +1,185 @@
-//! The pull: reads the window and the stragglers in full, and sends the rows that differ from the topic.
+//! The pull: reads the window and the stragglers in full, and sorts them by key so that they can be compared.
+//!
+//! Most rows of a large result turn out to be unchanged, so the first read only fingerprints them. A second read, which
+//! BigQuery does not bill, then encodes those that have to be sent.
 
-use std::collections::{BTreeSet, HashSet};
-use std::io;
+use arrow_array::RecordBatch;
 
 use super::batches::for_each_batch;
-use super::census::Census;
 use super::context::{Context, Stage};
-use super::differ::{DiffedBatch, DiffedRow, Differ, Outcome};
-use super::index::Index;
 use super::journal::Journal;
+use super::keyed_rows::{KeyedRow, KeyedRows};
 use super::prepare::Prepared;
-use super::row_errors::{not_unique, null_key, unsendable};
-use super::writer::Writer;
-use crate::diff::{Observed, RowVersion, TopCursors};
-use crate::model::{Cursor, Error, Fingerprint, KeyId, OnBadRow, Query, Result, Status, printable};
-use crate::state::{ExternalSorter, Payload};
+use super::row_errors::{null_key, skip};
+use super::row_reader::{RowReader, Value};
+use crate::diff::{Observed, TopCursors};
+use crate::model::{Batch, KeyId, QueryResult, Result, printable};
+use crate::state::{ExternalSorter, Group};
 
-/// A report names at most this many of the rows that were skipped.
-const MAX_NAMED_SKIPS: u64 = 10;
+/// The bits of a [`KeyFilter`] for each pulled row, and at most.
+const FILTER_BITS_PER_ROW: u64 = 16;
+const MAX_FILTER_BITS: u64 = 32 << 20;
 
-/// What a complete pull leaves for the mirror and the watermark.
-pub(super) struct Pulled {
-    /// Every pulled key. To keep this small, a key's bytes are left out if the mirror has them.
-    pub rows: ExternalSorter<PulledRow>,
-    /// The segments in which a row was skipped.
-    pub incomplete_segments: BTreeSet<i32>,
+pub(super) struct Pull {
+    /// What was observed of each key, and whether its row is among `values`.
+    pub rows: ExternalSorter<(Observed, bool)>,
+    pub values: EncodedValues,
     pub top_cursors: TopCursors,
 }
 
-/// What the pull observed of a key.
-#[derive(Clone, Copy)]
-pub(super) enum PulledRow {
-    Fetched(RowVersion),
-    Skipped,
-    Deleted,
-}
+impl Pull {
+    pub(super) fn read(
+        cx: &Context<'_>,
+        prepared: &Prepared,
+        result: &dyn QueryResult,
+        journal: &mut Journal<'_>,
+    ) -> Result<Self> {
+        let Prepared { policy, mirror, .. } = prepared;
+        let reader = RowReader::new(prepared, cx.run);
+        let rows = result.rows();
+        let small_result_bytes = cx.tuning.small_result_bytes;
+        let read = |batch: &RecordBatch| {
+            let row_bytes = (Batch::bytes_of(batch) / batch.num_rows().max(1)) as u64;
+            let is_small = rows.total().is_some_and(|total| total.saturating_mul(row_bytes) <= small_result_bytes);
+            let encodes_all = is_small || policy.resend || policy.window.records_changed;
+            // Every row of a windowed view's new date will be sent.
+            reader.read(batch, |id| encodes_all || !mirror.has_segment(id.segment))
+        };
 
-impl PulledRow {
-    pub(super) fn observed(self) -> Observed {
-        match self {
-            Self::Fetched(version) => Observed::Fetched(version),
-            Self::Skipped => Observed::Unsendable,
-            Self::Deleted => Observed::Deleted,
-        }
-    }
-}
-
-impl Payload for PulledRow {
-    const SIZE: usize = <Option<Fingerprint>>::SIZE + <Option<Cursor>>::SIZE + bool::SIZE;
-
-    fn write(&self, out: &mut Vec<u8>) {
-        let version = if let Self::Fetched(version) = self { Some(version) } else { None };
-        version.map(|version| version.fingerprint).write(out);
-        version.and_then(|version| version.cursor).write(out);
-        matches!(self, Self::Deleted).write(out);
-    }
-
-    fn read(bytes: &mut &[u8]) -> io::Result<Self> {
-        let fingerprint: Option<Fingerprint> = Payload::read(bytes)?;
-        let cursor = Payload::read(bytes)?;
-        let is_deleted = bool::read(bytes)?;
-        Ok(match fingerprint {
-            Some(fingerprint) => Self::Fetched(RowVersion { cursor, fingerprint }),
-            None if is_deleted => Self::Deleted,
-            None => Self::Skipped,
-        })
-    }
-}
-
-pub(super) fn pull(
-    cx: &Context<'_>,
-    prepared: &Prepared,
-    census: &Census,
-    writer: &mut Writer<'_>,
-    journal: &mut Journal<'_>,
-) -> Result<Pulled> {
-    let differ = Differ::new(prepared, &census.index, cx.run);
-    let top_cursors = TopCursors::new(prepared.resolved.cursor_kind, journal.entry.started_at);
-    let mut sender = RowSender {
-        prepared,
-        index: &census.index,
-        writer,
-        journal,
-        pulled: Pulled { rows: ExternalSorter::new(cx.store.dir()), incomplete_segments: BTreeSet::new(), top_cursors },
-        unlisted_keys: HashSet::new(),
-    };
-
-    let result = cx.source.start(&prepared.resolved, &Query::Pull(census.to_pull.clone()))?;
-    let rows = result.rows();
-    let diff = |batch: &_| differ.diff(batch);
-    for_each_batch(&*rows, cx.tuning.workers, diff, |batch| {
-        cx.host.progress(Stage::Pull, sender.journal.entry.report.pulled, rows.total())?;
-        if let Some(batch) = batch {
-            for &position in &batch.order {
-                sender.handle(&batch, position)?;
+        let mut tally = PullTally::new(prepared, journal);
+        let mut sorted_rows = ExternalSorter::new(cx.store.dir());
+        let mut values = EncodedValues::new(cx);
+        for_each_batch(&*rows, cx.tuning.workers, read, |batch| {
+            cx.host.progress(Stage::Pull, journal.entry.report.pulled, rows.total())?;
+            let Some(batch) = batch else { return Ok(()) };
+            for (position, row) in batch.keyed.rows.iter().enumerate() {
+                let Some(id) = tally.count(row, journal)? else { continue };
+                let value = batch.values.get(position);
+                sorted_rows.push(id, (batch.observed[position], value.is_some()), batch.keyed.key(position))?;
+                values.push(id, value)?;
             }
-        }
-        sender.writer.commit_if_due()
-    })?;
-    sender.warn_of_future_cursors();
-    Ok(sender.pulled)
+            Ok(())
+        })?;
+        Ok(Self { rows: sorted_rows, values, top_cursors: tally.finish(journal) })
+    }
 }
 
-/// The serial half of the pull: sends what the [`Differ`] has encoded, and keeps the books.
-struct RowSender<'a, 'w, 'j> {
+/// Keeps the books of a pull's first read.
+pub(super) struct PullTally<'a> {
     prepared: &'a Prepared,
-    index: &'a Index,
-    writer: &'a mut Writer<'w>,
-    journal: &'a mut Journal<'j>,
-    pulled: Pulled,
-    /// Keys that appeared in the view after the census, and so are not in the index.
-    unlisted_keys: HashSet<KeyId>,
+    top_cursors: TopCursors,
 }
 
-impl RowSender<'_, '_, '_> {
-    fn handle(&mut self, batch: &DiffedBatch, position: usize) -> Result<()> {
-        let row = &batch.rows[position];
-        self.journal.entry.report.pulled += 1;
-        self.pulled.top_cursors.add(row.version.cursor);
-        let (Some(id), Some(key)) = (row.id, batch.keys.get(position)) else {
-            if matches!(row.outcome, Outcome::Deleted { .. }) {
-                self.journal.entry.report.unchanged += 1;
-                return Ok(());
-            }
-            return self.skip(null_key(&self.prepared.resolved));
-        };
-        self.refuse_duplicate(row, id, key)?;
-
-        let mut pulled_row = PulledRow::Fetched(row.version);
-        match &row.outcome {
-            Outcome::Unchanged => self.journal.entry.report.unchanged += 1,
-            Outcome::Send { op, value } => {
-                let value = &batch.values[value.clone()];
-                self.writer.upsert(key, value, row.version.fingerprint, *op, row.is_published)?;
-            }
-            Outcome::Unsendable { reason } => {
-                self.skip(unsendable(&self.prepared.keys.codec.describe(key), reason))?;
-                self.pulled.incomplete_segments.insert(id.segment);
-                pulled_row = PulledRow::Skipped;
-            }
-            Outcome::Deleted { needs_tombstone } => {
-                if *needs_tombstone {
-                    self.writer.tombstone(key)?;
-                } else {
-                    self.journal.entry.report.unchanged += 1;
-                }
-                pulled_row = PulledRow::Deleted;
-            }
-        }
-        self.pulled.rows.push(id, pulled_row, if row.is_published { &[] } else { key })
+impl<'a> PullTally<'a> {
+    pub(super) fn new(prepared: &'a Prepared, journal: &Journal<'_>) -> Self {
+        Self { prepared, top_cursors: TopCursors::new(prepared.resolved.cursor_kind, journal.entry.started_at) }
     }
 
-    /// The census found no duplicates, but the view may have changed since.
-    fn refuse_duplicate(&mut self, row: &DiffedRow, id: KeyId, key: &[u8]) -> Result<()> {
-        let is_duplicate = match row.slot {
-            Some(slot) => {
-                let was_pulled = self.index.is_pulled(slot);
-                self.index.mark_pulled(slot);
-                was_pulled
+    /// Returns the row's id. A row with a NULL key has none, and needs nothing more.
+    #[inline]
+    pub(super) fn count(&mut self, row: &KeyedRow, journal: &mut Journal<'_>) -> Result<Option<KeyId>> {
+        journal.entry.report.pulled += 1;
+        self.top_cursors.add(row.cursor);
+        if row.id.is_none() {
+            if row.is_deleted {
+                journal.entry.report.unchanged += 1;
+            } else {
+                skip(&self.prepared.resolved, null_key(&self.prepared.resolved), journal)?;
             }
-            None => !self.unlisted_keys.insert(id),
-        };
-        if !is_duplicate {
-            return Ok(());
         }
-        let key = self.prepared.keys.codec.describe(key);
-        let detail = format!("{key} occurs more than once; the view changed after its keys were counted");
-        Err(not_unique(&self.prepared.resolved, detail, "no key was deleted"))
+        Ok(row.id)
     }
 
-    fn skip(&mut self, error: Error) -> Result<()> {
-        if self.prepared.resolved.view.on_bad_row == OnBadRow::Fail {
-            return Err(error);
-        }
-        let report = &mut self.journal.entry.report;
-        report.status = Status::Attention;
-        report.skipped += 1;
-        if report.skipped <= MAX_NAMED_SKIPS {
-            self.journal.warn(format!("skipped, and tried again on every run: {}", error.fact()));
-        }
-        Ok(())
-    }
-
-    fn warn_of_future_cursors(&mut self) {
+    pub(super) fn finish(self, journal: &mut Journal<'_>) -> TopCursors {
         let resolved = &self.prepared.resolved;
-        if let Some(cursor) = self.pulled.top_cursors.far_in_future(resolved.cursor_kind)
+        if let Some(cursor) = self.top_cursors.far_in_future(resolved.cursor_kind)
             && let Some(column) = resolved.cursor_column()
         {
             let column = printable(&column.name);
             let value = resolved.cursor_kind.format(cursor);
-            self.journal.warn(format!(
+            journal.warn(format!(
                 "{column} reaches {value}, in the future; such rows are published but do not move the watermark"
             ));
         }
+        self.top_cursors
+    }
+}
+
+/// The values of the rows that may have to be sent. The payload tells whether a row can be; if not, its value says why.
+pub(super) struct EncodedValues(pub ExternalSorter<bool>);
+
+impl EncodedValues {
+    pub(super) fn new(cx: &Context<'_>) -> Self {
+        Self(ExternalSorter::new(cx.store.dir()))
+    }
+
+    pub(super) fn value_of(entry: Group<'_, bool>) -> Value<'_> {
+        if entry.payload { Ok(entry.value) } else { Err(str::from_utf8(entry.value).unwrap_or_default()) }
+    }
+
+    /// Reads the result again, for the rows that pass the filter.
+    pub(super) fn add_from(
+        &mut self,
+        cx: &Context<'_>,
+        prepared: &Prepared,
+        result: &dyn QueryResult,
+        wanted: &KeyFilter,
+    ) -> Result<()> {
+        let reader = RowReader::new(prepared, cx.run);
+        let encode = |batch: &RecordBatch| {
+            let (keyed, batch) = KeyedRows::of_pull(prepared, batch)?;
+            let values = reader.encode(&keyed, &batch, |id| wanted.may_contain(id))?;
+            Ok((keyed, values))
+        };
+        let rows = result.rows();
+        let mut rows_read = 0;
+        for_each_batch(&*rows, cx.tuning.workers, encode, |batch| {
+            cx.host.progress(Stage::Pull, rows_read, rows.total())?;
+            let Some((keyed, values)) = batch else { return Ok(()) };
+            for (position, row) in keyed.rows.iter().enumerate() {
+                rows_read += 1;
+                if let Some(id) = row.id {
+                    self.push(id, values.get(position))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn push(&mut self, id: KeyId, value: Option<Value<'_>>) -> Result<()> {
+        match value {
+            None => Ok(()),
+            Some(Ok(value)) => self.0.push_with_value(id, true, &[], value),
+            Some(Err(reason)) => self.0.push_with_value(id, false, &[], reason.as_bytes()),
+        }
+    }
+}
+
+/// A set of keys in a fixed amount of memory: one bit for each range of hashes. It also lets a few other keys pass,
+/// whose rows are then encoded for nothing.
+pub(super) struct KeyFilter(Vec<u64>);
+
+impl KeyFilter {
+    pub(super) fn for_rows(rows: u64) -> Self {
+        let bits = (rows * FILTER_BITS_PER_ROW).clamp(1, MAX_FILTER_BITS);
+        Self(vec![0; bits.div_ceil(u64::BITS.into()) as usize])
+    }
+
+    pub(super) fn insert(&mut self, id: KeyId) {
+        let (word, bit) = self.place_of(id);
+        self.0[word] |= bit;
+    }
+
+    #[inline]
+    fn may_contain(&self, id: KeyId) -> bool {
+        let (word, bit) = self.place_of(id);
+        self.0[word] & bit != 0
+    }
+
+    #[inline]
+    fn place_of(&self, id: KeyId) -> (usize, u64) {
+        let word = ((id.hash >> 64) * self.0.len() as u128) >> 64;
+        (word as usize, 1 << (id.hash as u32 % u64::BITS))
     }
 }

@@ -63,6 +63,9 @@ impl Recovery<'_> {
         if checkpoint.window_part != self.keys.window_part {
             return self.rebuild(Some(checkpoint), "the view has become, or stopped being, windowed", journal);
         }
+        if checkpoint.has_values != self.cx.view.changes.is_some() {
+            return self.rebuild(Some(checkpoint), "`changes` has been turned on or off", journal);
+        }
         let Some(mirror) = self.cx.store.mirror(&checkpoint) else {
             return self.rebuild(Some(checkpoint), DAMAGED_MIRROR, journal);
         };
@@ -99,6 +102,7 @@ impl Recovery<'_> {
             earlier.unwrap_or_else(|| Checkpoint::new(self.snapshot.info.identity.clone(), self.contract.clone()));
         checkpoint.watermark = None;
         checkpoint.window_part = self.keys.window_part;
+        checkpoint.has_values = self.cx.view.changes.is_some();
         let run_record = self.snapshot.run_record(self.topic)?;
         // Only a mirror knows which keys are held.
         let has_holds = checkpoint.deletes_held > 0 || run_record.is_some_and(|record| record.report.deletes_held > 0);
@@ -234,6 +238,8 @@ fn apply_replay(
     if replay.records() == 0 {
         return Ok(mirror.clone());
     }
+    // The replayed keys have to be pulled again, and only a census finds those below the window.
+    checkpoint.last_census = None;
     let (mirror, schema_ids) = replay.merge_into(mirror, mirror_has_every_own_key)?;
     for id in schema_ids {
         checkpoint.value_schemas.entry(id).or_default();

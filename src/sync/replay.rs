@@ -8,12 +8,13 @@ use super::columns::JsonSample;
 use super::context::{Context, ProgressCounter, Stage};
 use super::contract::{NEW_TOPIC, other_source};
 use super::keys::KeyScheme;
+use super::stored_value;
 use crate::encode;
 use crate::model::{
     Error, Fingerprint, KeyFormat, KeyId, MirrorEntry, Op, Record, Result, Topic, TopicContract, ValueFormat,
     partition_of,
 };
-use crate::state::{ExternalSorter, Mirror, Payload};
+use crate::state::{Edit, ExternalSorter, Mirror, Payload};
 
 /// The segment for records that no tombstone of ours could remove. They stop the run, and never reach the mirror.
 const UNREACHABLE_SEGMENT: i32 = i32::MAX;
@@ -52,8 +53,6 @@ struct RecordSummary {
 }
 
 impl Payload for RecordSummary {
-    const SIZE: usize = u8::SIZE + <Option<Fingerprint>>::SIZE + <Option<u32>>::SIZE;
-
     fn write(&self, out: &mut Vec<u8>) {
         (self.kind as u8).write(out);
         self.fingerprint.write(out);
@@ -72,7 +71,8 @@ pub(super) struct Replay<'a> {
     keys: &'a KeyScheme,
     contract: &'a TopicContract,
     records: ExternalSorter<RecordSummary>,
-    segments: BTreeSet<i32>,
+    /// The last record's value, as the mirror stores it.
+    stored_value: Vec<u8>,
     /// The last source header that was not this view's.
     other_source: String,
     /// A `c` or a `u` of ours was among the records. Those are sent only after a first load has finished.
@@ -96,7 +96,7 @@ impl<'a> Replay<'a> {
             keys,
             contract,
             records: ExternalSorter::new(cx.store.dir()),
-            segments: BTreeSet::new(),
+            stored_value: Vec::new(),
             other_source: String::new(),
             proves_first_load_done: false,
             has_viewtide_records: false,
@@ -120,7 +120,7 @@ impl<'a> Replay<'a> {
     }
 
     pub(super) fn touches(&self, segment: i32) -> bool {
-        self.segments.contains(&segment)
+        self.records.len_by_segment().contains_key(&segment)
     }
 
     fn add(&mut self, record: &Record<'_>) -> Result<()> {
@@ -157,9 +157,15 @@ impl<'a> Replay<'a> {
             Some(id) if is_in_own_partition => id,
             _ => unreachable_id(key, record.partition),
         };
-        self.segments.insert(id.segment);
         let fingerprint = record.fingerprint.and_then(Fingerprint::parse);
-        self.records.push(id, RecordSummary { kind, fingerprint, schema_id }, key)
+        self.stored_value.clear();
+        if self.cx.view.changes.is_some()
+            && matches!(kind, RecordKind::Own | RecordKind::OtherSource)
+            && let Some(value) = record.value
+        {
+            stored_value::write(value, record.hashed, &mut self.stored_value);
+        }
+        self.records.push_with_value(id, RecordSummary { kind, fingerprint, schema_id }, key, &self.stored_value)
     }
 
     /// `None` if no row of this view could have this key.
@@ -175,37 +181,36 @@ impl<'a> Replay<'a> {
     /// Returns the mirror with each key's last record applied, and the value schema ids of our live records.
     pub(super) fn merge_into(self, mirror: &Mirror, mirror_has_every_own_key: bool) -> Result<(Mirror, BTreeSet<u32>)> {
         let options = self.cx.options;
-        let mut progress = ProgressCounter::new(self.cx.host, Stage::Recover, self.records());
+        let progress = self.cx.merge_progress(Stage::Recover, self.records());
         let mut schema_ids = BTreeSet::new();
-        let is_touched = |segment| self.segments.contains(&segment);
-        let apply_last_record = |_id, key: &[u8], old: Option<MirrorEntry>, last: Option<RecordSummary>| {
-            progress.tick()?;
-            let Some(last) = last else { return Ok(old) };
+        let touched = self.records.len_by_segment().clone();
+        let is_confirmed = |segment| touched.contains_key(&segment).then_some(false);
+        let apply_last_record = |key: &[u8], old: Option<MirrorEntry>, last: RecordSummary| {
             match last.kind {
-                RecordKind::Tombstone => Ok(None),
+                RecordKind::Tombstone => Ok(Edit::Remove),
                 RecordKind::Own => {
                     schema_ids.extend(last.schema_id);
                     // The cursor stays unknown, because the run that wrote the record may have had another config.
-                    Ok(Some(MirrorEntry { fingerprint: last.fingerprint, ..MirrorEntry::default() }))
+                    Ok(Edit::Replace(MirrorEntry { fingerprint: last.fingerprint, ..MirrorEntry::default() }))
                 }
                 // Even an unchanged row must be written again, so that its record names the new source.
                 RecordKind::OtherSource if options.adopt => {
                     let other_sources_record =
                         MirrorEntry { fingerprint: last.fingerprint, resend_due: true, ..MirrorEntry::default() };
-                    Ok(Some(other_sources_record))
+                    Ok(Edit::Replace(other_sources_record))
                 }
                 RecordKind::Foreign if options.adopt || options.repair.is_some() => {
                     // Only a key that viewtide has never published escapes the delete guard.
                     let adopted = old.map_or(options.adopt && mirror_has_every_own_key, |old| old.adopted);
                     let held = old.is_some_and(|old| old.held);
-                    Ok(Some(MirrorEntry { adopted, held, ..MirrorEntry::default() }))
+                    Ok(Edit::Replace(MirrorEntry { adopted, held, ..MirrorEntry::default() }))
                 }
                 RecordKind::Foreign => Err(foreign_record(&self.keys.codec.describe(key))),
                 RecordKind::OtherSource => Err(other_source(&self.other_source, &self.contract.source)),
                 kind => Err(incompatible_record(kind, &self.keys.codec.describe(key))),
             }
         };
-        let mirror = mirror.merge(is_touched, self.records.sorted()?, |_| false, apply_last_record)?;
+        let mirror = mirror.merge(self.records, apply_last_record, is_confirmed, progress)?;
         Ok((mirror, schema_ids))
     }
 }

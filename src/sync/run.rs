@@ -2,23 +2,23 @@
 
 use tracing::warn;
 
-use super::census::{Census, take_census};
 use super::context::{Context, Stage, Step};
-use super::deletes::{find_vanished, send_tombstones};
 use super::journal::Journal;
-use super::prepare::{Prepared, prepare};
-use super::pull::{Pulled, pull};
-use super::save::{next_checkpoint, next_mirror};
-use super::writer::Writer;
-use crate::diff::{CursorEvidence, DeleteGuard, Policy, Window, shrinkage_warning};
-use crate::model::{Error, LedgerEntry, Recovery, ResolvedView, Result, RunRecord, Selection, Topic};
+use super::load::load;
+use super::prepare::prepare;
+use super::reconcile::reconcile;
+use super::save::save;
+use super::scope::Scope;
+use crate::diff::Window;
+use crate::model::{Error, LedgerEntry, Query, Recovery, ResolvedView, Result, RunRecord, Selection, Topic};
 use crate::state::Checkpoint;
 
 /// Runs one view and records the outcome in the ledger, whatever it is.
 pub(crate) fn run(cx: &Context<'_>, topic: &mut dyn Topic) -> LedgerEntry {
     let mut journal = Journal::new(cx);
     match publish(cx, topic, &mut journal) {
-        Ok(checkpoint) => {
+        Ok(None) => journal.close(),
+        Ok(Some(checkpoint)) => {
             let Err(error) = announce(cx, topic, &journal.entry, &checkpoint) else {
                 // The ledger got this entry together with the checkpoint.
                 return journal.entry;
@@ -43,6 +43,9 @@ pub(crate) struct Preview {
     pub window: Window,
     /// The rows that the census reads.
     pub scope: Selection,
+    /// The run's queries, as they are if the census finds no straggler.
+    #[expect(dead_code)]
+    pub queries: Vec<Query>,
     /// Why the mirror was rebuilt from the topic, if it was.
     pub rebuilt: Option<String>,
     /// Whether the run writes records again although their rows have not changed.
@@ -53,7 +56,16 @@ pub(crate) struct Preview {
 pub(crate) fn preview(cx: &Context<'_>, topic: &mut dyn Topic) -> Result<Preview> {
     let mut journal = Journal::new(cx);
     let prepared = prepare(cx, topic, &mut journal)?;
+    let mut queries = Vec::new();
+    if Scope::counts_dates(&prepared.resolved, &prepared.policy.window) {
+        queries.push(Query::DateCounts);
+    }
+    if prepared.starts_census_query() {
+        queries.push(Query::Census(prepared.scope.selection()));
+    }
+    queries.push(Query::Pull(prepared.rows_to_pull()));
     Ok(Preview {
+        queries,
         resolved: prepared.resolved,
         window: prepared.policy.window,
         scope: prepared.scope.selection(),
@@ -62,72 +74,16 @@ pub(crate) fn preview(cx: &Context<'_>, topic: &mut dyn Topic) -> Result<Preview
     })
 }
 
-/// Every step up to and including the save.
-fn publish(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Journal<'_>) -> Result<Checkpoint> {
+/// Every step up to and including the save. `None` if the update guard has held the run, which then has not finished.
+fn publish(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Journal<'_>) -> Result<Option<Checkpoint>> {
     let prepared = prepare(cx, topic, journal)?;
-
     journal.begin(Stage::Census)?;
-    let mut census = take_census(cx, &prepared, journal.entry.started_at)?;
-    journal.entry.report.censused = true;
-    journal.entry.census = census.keys;
-    journal.entry.stragglers = census.stragglers;
-    cx.host.reached(Step::Censused)?;
-
-    let mut writer = Writer::new(cx, topic, &prepared.snapshot, prepared.resolved.hashed_header());
-    let sent = send_changes(cx, &prepared, &mut census, &mut writer, journal);
-    // A run that fails still reports what Kafka has committed.
-    writer.report_committed(&mut journal.entry);
-    let (pulled, guard) = sent?;
-
-    journal.begin(Stage::Save)?;
-    let positions = writer.positions();
-    let cursors = CursorEvidence {
-        listed: census.top_cursors,
-        pulled: pulled.top_cursors,
-        is_view_whole: guard.held == 0 && prepared.scope.is_everything(),
+    let outcome = if prepared.is_load() {
+        Some(load(cx, &prepared, topic, journal)?)
+    } else {
+        reconcile(cx, &prepared, topic, journal)?
     };
-    let policy = Policy { deletes: guard.policy, ..prepared.policy };
-    let mirror = next_mirror(cx, &prepared, &census.index, pulled, &policy)?;
-    cx.host.reached(Step::MirrorWritten)?;
-
-    journal.close();
-    let checkpoint = next_checkpoint(&prepared, &mirror, positions, &cursors, &guard, &journal.entry);
-    if guard.deleted > 0
-        && let Some(warning) = shrinkage_warning(&checkpoint.peaks, mirror.keys())
-    {
-        journal.warn(warning);
-    }
-    // The report shows the new watermark only once the save has succeeded.
-    let mut entry = journal.entry.clone();
-    entry.report.watermark = checkpoint.watermark_text();
-    cx.store.save(&checkpoint, &mirror, Some(&entry))?;
-    journal.entry = entry;
-    Ok(checkpoint)
-}
-
-/// Sends the upserts and then the tombstones, and commits them.
-fn send_changes(
-    cx: &Context<'_>,
-    prepared: &Prepared,
-    census: &mut Census,
-    writer: &mut Writer<'_>,
-    journal: &mut Journal<'_>,
-) -> Result<(Pulled, DeleteGuard)> {
-    journal.begin(Stage::Pull)?;
-    let pulled = pull(cx, prepared, census, writer, journal)?;
-
-    journal.begin(Stage::Tombstones)?;
-    let vanished = find_vanished(cx, &prepared.scope, census)?;
-    let guard = vanished.judge(cx, prepared, census, writer.topic())?;
-    send_tombstones(cx, vanished, &prepared.scope, &Policy { deletes: guard.policy, ..prepared.policy }, writer)?;
-    writer.commit()?;
-
-    journal.entry.report.deletes_held = guard.held;
-    journal.entry.report.hold.clone_from(&guard.hold);
-    if let Some(warning) = guard.warning(&cx.view.name) {
-        journal.call_attention(warning);
-    }
-    Ok((pulled, guard))
+    outcome.map(|outcome| save(cx, &prepared, outcome, journal)).transpose()
 }
 
 /// Writes the run record.

@@ -1,68 +1,99 @@
-//! The mirror and the checkpoint after a run that Kafka has committed.
+//! Saves the mirror and the checkpoint after a run that Kafka has committed.
 
-use super::context::{Context, ProgressCounter, Stage};
-use super::index::{Index, Listing};
+use super::context::{Context, Stage, Step};
+use super::journal::Journal;
 use super::prepare::Prepared;
-use super::pull::Pulled;
-use crate::diff::{Action, CursorEvidence, DeleteGuard, Policy, decide, next_watermark, peaks_after_run};
-use crate::model::{ConfigHashes, LedgerEntry, Result};
-use crate::state::{Checkpoint, Mirror, Position};
+use super::sender::Sent;
+use crate::diff::{CursorEvidence, DeleteGuard, TopCursors, next_watermark, peaks_after_run, shrinkage_warning};
+use crate::model::{ConfigHashes, LastCensus, LedgerEntry, Peak, Result, SinceCensus};
+use crate::state::Checkpoint;
 
-/// Asks [`decide`] again for each key, with the same inputs as when its record was sent, and applies the answer.
-pub(super) fn next_mirror(
-    cx: &Context<'_>,
-    prepared: &Prepared,
-    index: &Index,
-    pulled: Pulled,
-    policy: &Policy,
-) -> Result<Mirror> {
-    let in_scope = |segment| prepared.scope.contains(segment);
-    let is_confirmed = |segment| !pulled.incomplete_segments.contains(&segment);
-    let total = prepared.mirror.keys_in(in_scope).max(pulled.rows.len());
-    let mut progress = ProgressCounter::new(cx.host, Stage::Save, total);
-
-    prepared.mirror.merge(in_scope, pulled.rows.sorted()?, is_confirmed, |id, _key, published, pulled_row| {
-        progress.tick()?;
-        let action = match pulled_row {
-            Some(row) => decide(published.as_ref(), row.observed(), policy),
-            None => match index.find(id).map(|slot| index.listing(slot)) {
-                Some(Listing::Absent) => decide(published.as_ref(), prepared.scope.observe_missing(id), policy),
-                Some(Listing::Kept) => Action::Keep,
-                Some(Listing::DueAtSameCursor | Listing::DueAtNewCursor) | None => Action::Fetch,
-            },
-        };
-        Ok(action.entry_after(published, policy))
-    })
+/// What a run has seen and committed.
+pub(super) struct Outcome {
+    pub sent: Sent,
+    pub listed_cursors: TopCursors,
+    pub pulled_cursors: TopCursors,
+    pub guard: DeleteGuard,
 }
 
-pub(super) fn next_checkpoint(
+pub(super) fn save(
+    cx: &Context<'_>,
     prepared: &Prepared,
-    mirror: &Mirror,
-    positions: Vec<Position>,
-    cursors: &CursorEvidence,
-    guard: &DeleteGuard,
-    entry: &LedgerEntry,
-) -> Checkpoint {
-    let Prepared { resolved, checkpoint: old, policy, .. } = prepared;
-    let was_full_pull = policy.window.full_pull.is_some();
-    // Deletes that an operator has approved, or that the source has made on purpose, are no reason for a warning.
-    let mut earlier_peaks = if guard.needed_approval { Vec::new() } else { old.peaks.clone() };
-    let deleted_on_purpose = entry.report.deleted.saturating_sub(guard.deleted);
-    for peak in &mut earlier_peaks {
-        peak.keys = peak.keys.saturating_sub(deleted_on_purpose);
-    }
-    Checkpoint {
+    outcome: Outcome,
+    journal: &mut Journal<'_>,
+) -> Result<Checkpoint> {
+    let Prepared { resolved, checkpoint: old, policy, scope, .. } = prepared;
+    let Outcome { sent, listed_cursors, pulled_cursors, guard } = outcome;
+    let window = &policy.window;
+    journal.begin(Stage::Save)?;
+    let mirror = sent.edits.apply(cx, prepared)?;
+    cx.host.reached(Step::MirrorWritten)?;
+
+    journal.close();
+    let entry = &journal.entry;
+    let cursors = CursorEvidence {
+        listed: listed_cursors,
+        pulled: pulled_cursors,
+        is_view_whole: window.takes_census && guard.held == 0 && scope.is_everything(),
+    };
+    let checkpoint = Checkpoint {
         mirror: mirror.generation(),
-        positions,
-        watermark: next_watermark(resolved, old.watermark.as_ref(), &policy.window, cursors, entry.finished_at),
+        positions: sent.positions,
+        watermark: next_watermark(resolved, old.watermark.as_ref(), window, &cursors, entry.finished_at),
         config_hashes: Some(ConfigHashes::of(resolved)),
         first_load_done: true,
         keys: Some(mirror.keys()),
         deletes_held: guard.held,
         holds_unknown: false,
         finished_at: Some(entry.finished_at),
-        full_pull_at: if was_full_pull { Some(entry.started_at) } else { old.full_pull_at },
-        peaks: peaks_after_run(&earlier_peaks, entry.finished_at, mirror.keys()),
+        full_pull_at: if window.full_pull.is_some() { Some(entry.started_at) } else { old.full_pull_at },
+        peaks: peaks_after_run(&earlier_peaks(old, &guard, entry), entry.finished_at, mirror.keys()),
+        last_census: last_census(prepared, entry),
+        since_census: since_census(prepared),
         ..old.clone()
+    };
+    if guard.deleted > 0
+        && let Some(warning) = shrinkage_warning(&checkpoint.peaks, mirror.keys())
+    {
+        journal.warn(warning);
     }
+
+    // The report shows the new watermark only once the save has succeeded.
+    let mut entry = journal.entry.clone();
+    entry.report.watermark = checkpoint.watermark_text();
+    cx.store.save(&checkpoint, &mirror, Some(&entry))?;
+    journal.entry = entry;
+    Ok(checkpoint)
+}
+
+/// Deletes that an operator has approved, or that the source has made on purpose, are no reason for a warning.
+fn earlier_peaks(old: &Checkpoint, guard: &DeleteGuard, entry: &LedgerEntry) -> Vec<Peak> {
+    let mut peaks = if guard.needed_approval { Vec::new() } else { old.peaks.clone() };
+    let deleted_on_purpose = entry.report.deleted.saturating_sub(guard.deleted);
+    for peak in &mut peaks {
+        peak.keys = peak.keys.saturating_sub(deleted_on_purpose);
+    }
+    peaks
+}
+
+fn last_census(prepared: &Prepared, entry: &LedgerEntry) -> Option<LastCensus> {
+    // Every run must look at such keys again, and the window need not contain them.
+    let has_unfinished_keys = entry.report.deletes_held > 0 || entry.report.skipped > 0;
+    if has_unfinished_keys {
+        return None;
+    }
+    if prepared.policy.window.takes_census {
+        return Some(LastCensus::new(&prepared.resolved.view, entry.started_at));
+    }
+    prepared.checkpoint.last_census
+}
+
+fn since_census(prepared: &Prepared) -> Option<SinceCensus> {
+    let window = &prepared.policy.window;
+    if window.takes_census {
+        return None;
+    }
+    let first = SinceCensus { pulled_from: window.from?, keys: prepared.mirror.keys() };
+    let since = prepared.checkpoint.since_census.unwrap_or(first);
+    Some(SinceCensus { pulled_from: since.pulled_from.min(first.pulled_from), ..since })
 }

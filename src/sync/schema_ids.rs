@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use super::contract::{NEW_TOPIC, contract_violation, lost_key_schema};
 use super::snapshot::TopicSnapshot;
 use super::topic_schema::TopicSchema;
-use crate::encode::{self, KeyCodec, ValueCodec};
-use crate::model::{Error, KeyFormat, Registry, ResolvedView, Result, Timestamps, Topic, TopicContract, hash_json};
+use crate::encode::{self, ChangeEncoder, KeyCodec, ValueCodec};
+use crate::model::{
+    Error, KeyFormat, Registry, ResolvedView, Result, Timestamps, Topic, TopicContract, ValueFormat, hash_json,
+};
 
 /// `None` for a key that is not Avro. `contract` is the one that a finished run has recorded, if any has.
 pub(super) fn key_schema_id(
@@ -114,6 +116,28 @@ pub(super) fn value_schema_id(
     };
     in_use.insert(id, Some(columns_hash));
     Ok(id)
+}
+
+/// The schema id for this run's change records. `None` if there are none, or they are JSON.
+pub(super) fn envelope_schema_id(schema: &TopicSchema, registry: Option<&dyn Registry>) -> Result<Option<u32>> {
+    let TopicSchema { resolved, layout, .. } = schema;
+    let (Some(changes), Some(registry)) = (&resolved.view.changes, registry) else { return Ok(None) };
+    if let Some(text) = ChangeEncoder::key_schema(resolved) {
+        lookup_or_register(registry, &changes.key_subject(), &text)?;
+    }
+    if resolved.view.value_format != ValueFormat::Avro {
+        return Ok(None);
+    }
+    let text = ChangeEncoder::schema(resolved, &layout.record_name);
+    lookup_or_register(registry, &changes.value_subject(), &text).map(Some)
+}
+
+/// Looking first lets a login work that may only read, once the schema has been registered by other means.
+fn lookup_or_register(registry: &dyn Registry, subject: &str, schema: &str) -> Result<u32> {
+    match registry.lookup(subject, schema)? {
+        Some(id) => Ok(id),
+        None => registry.register(subject, schema),
+    }
 }
 
 fn time_units(schemas: &[String]) -> Vec<Timestamps> {

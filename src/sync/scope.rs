@@ -28,11 +28,13 @@ impl Scope {
         mirror: &Mirror,
         now: Timestamp,
     ) -> Result<Self> {
-        let reads_every_date = window.from.is_none() && resolved.view.retain.is_none();
-        if resolved.window_part().is_none() || reads_every_date {
+        if !Self::is_partial(resolved, window) {
             return Ok(Self::default());
         }
-        let counts = DateCounts::read(cx.source, resolved, cx.host)?;
+        let mut counts = DateCounts(Vec::new());
+        if Self::counts_dates(resolved, window) {
+            counts = DateCounts::read(cx.source, resolved, cx.host)?;
+        }
         let retained_from = counts.retained_from(resolved, window.watermark, now);
         let mut changed_dates = Stragglers::new(resolved);
         for (date, rows) in counts.0 {
@@ -42,6 +44,15 @@ impl Scope {
             }
         }
         Ok(Self { selection: changed_dates.into_selection(window.from.max(retained_from)), retained_from })
+    }
+
+    fn is_partial(resolved: &ResolvedView, window: &Window) -> bool {
+        resolved.window_part().is_some() && (window.from.is_some() || resolved.view.retain.is_some())
+    }
+
+    /// The counts are how a windowed view finds late rows, so a run without a census does not ask for them.
+    pub(super) fn counts_dates(resolved: &ResolvedView, window: &Window) -> bool {
+        Self::is_partial(resolved, window) && window.takes_census
     }
 
     pub(super) fn contains(&self, segment: i32) -> bool {

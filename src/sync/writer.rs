@@ -1,12 +1,14 @@
 //! Sends records, and commits as it goes.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use tracing::{debug, info_span};
 
 use super::context::{Context, Step};
 use super::offsets::{PartitionWrites, read_gaps};
 use super::snapshot::TopicSnapshot;
-use crate::model::{Error, Fingerprint, LedgerEntry, Op, Outgoing, Result, Topic, partition_of};
+use crate::model::{Error, Fingerprint, LedgerEntry, Op, Outgoing, OutgoingChange, Result, Topic, partition_of};
 use crate::state::Position;
 
 /// Records by their effect on the topic, whatever their `op` says.
@@ -23,6 +25,18 @@ impl RecordCounts {
     }
 }
 
+/// All that a run sends for one key.
+pub(super) struct Records<'a> {
+    pub key: &'a [u8],
+    pub op: Op,
+    /// `None` for a tombstone.
+    pub upsert: Option<(&'a [u8], Fingerprint)>,
+    /// The value of the change record, if there is one.
+    pub envelope: Option<&'a [u8]>,
+    /// Whether the key is already live on the topic.
+    pub is_published: bool,
+}
+
 pub(super) struct Writer<'a> {
     cx: &'a Context<'a>,
     topic: &'a mut dyn Topic,
@@ -31,6 +45,8 @@ pub(super) struct Writer<'a> {
     source: String,
     hashed: Option<String>,
     partitions: Vec<PartitionWrites>,
+    /// The last committed change record of each partition.
+    changes_offsets: BTreeMap<String, i64>,
     uncommitted: RecordCounts,
     committed: RecordCounts,
     /// `None` while no transaction is open.
@@ -51,50 +67,49 @@ impl<'a> Writer<'a> {
             source: cx.view.source.to_string(),
             hashed,
             partitions: snapshot.bounds.iter().cloned().map(PartitionWrites::new).collect(),
+            changes_offsets: BTreeMap::new(),
             uncommitted: RecordCounts::default(),
             committed: RecordCounts::default(),
             transaction_began: None,
         }
     }
 
-    pub(super) fn topic(&self) -> &dyn Topic {
-        self.topic
-    }
+    /// The inner error says why the change record is too large. Neither record has been sent then.
+    #[inline]
+    pub(super) fn send(&mut self, records: &Records<'_>) -> Result<Result<(), String>> {
+        let &Records { key, op, upsert, envelope, is_published } = records;
+        let partition = partition_of(key, self.partitions.len());
+        let run = self.cx.run;
+        let source = &self.source;
+        if let Some(envelope) = envelope {
+            let change = OutgoingChange { partition, key, envelope, op, run, source };
+            let limit = self.snapshot.info.max_change_bytes.unwrap_or_default();
+            if change.size() > limit {
+                return Ok(Err(format!(
+                    "has a change record that is too large: {} bytes, where the changes topic's max.message.bytes leaves {limit}",
+                    change.size()
+                )));
+            }
+            self.topic.send_change(&change)?;
+        }
+        self.topic.send(&Outgoing { partition, key, upsert, op, run, source, hashed: self.hashed.as_deref() })?;
 
-    /// `is_published` says whether the key is already live on the topic.
-    pub(super) fn upsert(
-        &mut self,
-        key: &[u8],
-        value: &[u8],
-        fingerprint: Fingerprint,
-        op: Op,
-        is_published: bool,
-    ) -> Result<()> {
-        if is_published {
+        if upsert.is_none() {
+            self.uncommitted.deleted += 1;
+        } else if is_published {
             self.uncommitted.updated += 1;
         } else {
             self.uncommitted.created += 1;
         }
-        self.send(key, Some((value, fingerprint)), op)
-    }
-
-    pub(super) fn tombstone(&mut self, key: &[u8]) -> Result<()> {
-        self.uncommitted.deleted += 1;
-        self.send(key, None, Op::Delete)
-    }
-
-    fn send(&mut self, key: &[u8], upsert: Option<(&[u8], Fingerprint)>, op: Op) -> Result<()> {
         if self.transaction_began.is_none() {
             self.transaction_began = Some(self.cx.host.now());
         }
-        let partition = partition_of(key, self.partitions.len());
-        let hashed = self.hashed.as_deref();
-        self.topic.send(&Outgoing { partition, key, upsert, op, run: self.cx.run, source: &self.source, hashed })?;
         self.cx.host.reached(Step::Sent)?;
+        // A commit comes only between keys, so a change record and its data record are in one transaction.
         if self.uncommitted.total() >= self.cx.tuning.commit_after_records {
             self.commit()?;
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Commits a transaction that has been open for a while, well before the broker would time it out.
@@ -110,7 +125,7 @@ impl<'a> Writer<'a> {
     pub(super) fn commit(&mut self) -> Result<()> {
         let _span = info_span!("commit", records = self.uncommitted.total()).entered();
         self.cx.host.reached(Step::Committing)?;
-        let acks = self.topic.commit()?.data;
+        let acks = self.topic.commit()?;
         // Kafka reports success even if the topic was replaced meanwhile, and the records are then gone.
         if self.topic.identity()? != self.snapshot.info.identity {
             return Err(Error::unavailable("the topic was deleted and recreated during the run")
@@ -118,8 +133,11 @@ impl<'a> Writer<'a> {
         }
         debug!("committed");
 
-        for (partition, acked) in self.partitions.iter_mut().zip(acks) {
+        for (partition, acked) in self.partitions.iter_mut().zip(acks.data) {
             partition.add_transaction(acked);
+        }
+        for (partition, acked) in acks.changes.iter().enumerate().filter(|(_, acked)| acked.records > 0) {
+            self.changes_offsets.insert(partition.to_string(), acked.last_offset);
         }
         let transaction = std::mem::take(&mut self.uncommitted);
         self.committed.created += transaction.created;
@@ -134,6 +152,7 @@ impl<'a> Writer<'a> {
         entry.report.created = self.committed.created;
         entry.report.updated = self.committed.updated;
         entry.report.deleted = self.committed.deleted;
+        entry.changes_offsets.clone_from(&self.changes_offsets);
         for (number, partition) in self.partitions.iter().enumerate() {
             if let Some(offset) = partition.last_offset {
                 entry.offsets.insert(number.to_string(), offset);

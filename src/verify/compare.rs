@@ -6,13 +6,13 @@ use super::context::{Decode, LocalState, VerifyContext};
 use super::digest::Digester;
 use super::findings::{Findings, Repairs};
 use super::pending::PendingChanges;
-use super::summaries::{Keyed, RecordSummary, RowSummary, misplaced_partition};
+use super::summaries::{RecordSummary, RowSummary, misplaced_partition};
 use super::topic_side::read_topic;
 use super::view_side::read_view;
 use crate::diff::VanishedKeys;
 use crate::encode::KeyCodec;
 use crate::model::{Cursor, KeyId, MirrorEntry, OnBadRow, Result};
-use crate::state::{ExternalSorter, MergeJoin, SortedByKey};
+use crate::state::{ExternalSorter, Group, MergeJoin, SortedByKey};
 use crate::sync::{DateCounts, KeyScheme, ProgressCounter, Stage, TopicSnapshot, is_expired, not_unique};
 
 pub(crate) struct Comparison {
@@ -69,20 +69,18 @@ pub(crate) fn compare(cx: &VerifyContext<'_>, state: LocalState, decode: &mut De
         let (record, row) = sides.unwrap_or_default();
         let published = mirrored.as_ref().map(|entry| &entry.payload);
         let live_record = record.filter(|record| !record.payload.is_tombstone);
-        let live_record = live_record.map(|record| Keyed::new(record, record.payload.key_len));
-        if live_record.is_some_and(|record| record.summary.is_foreign) {
+        if live_record.is_some_and(|record| record.payload.is_foreign) {
             classifier.findings.foreign += 1;
         }
         let times = row.map_or(0, |row| row.count);
-        let row = row.map(|row| Keyed::new(row, row.payload.key_len));
 
         match (live_record, row) {
             (_, Some(row)) if times > 1 => {
                 let detail = format!("{} occurs {times} times", keys.describe(row.key));
                 return Err(not_unique(cx.resolved, detail, "nothing was verified"));
             }
-            (Some(record), Some(row)) if row.summary.is_deleted => classifier.marked_as_deleted(record, row, published),
-            (None, Some(row)) if row.summary.is_deleted => {}
+            (Some(record), Some(row)) if row.payload.is_deleted => classifier.marked_as_deleted(record, row, published),
+            (None, Some(row)) if row.payload.is_deleted => {}
             (Some(record), Some(row)) => classifier.on_both_sides(record, row, published),
             (None, Some(row)) => classifier.only_in_view(row, published),
             (Some(record), None) => match misplaced_partition(id) {
@@ -139,90 +137,90 @@ struct Classifier<'a> {
 impl Classifier<'_> {
     fn on_both_sides(
         &mut self,
-        record: Keyed<'_, RecordSummary>,
-        row: Keyed<'_, RowSummary>,
+        record: Group<'_, RecordSummary>,
+        row: Group<'_, RowSummary>,
         published: Option<&MirrorEntry>,
     ) {
-        if record.summary.is_undecodable {
+        if record.payload.is_undecodable {
             return self.undecodable(record);
         }
-        if record.summary.row_hash == row.summary.row_hash {
+        if record.payload.row_hash == row.payload.row_hash {
             self.findings.matching += 1;
             return;
         }
-        let is_pending = is_accounted_for(&record.summary) && self.will_send(&row.summary, published);
+        let is_pending = is_accounted_for(&record.payload) && self.will_send(&row.payload, published);
         if !is_pending {
             self.different(record, row);
-        } else if row.summary.is_unsendable {
+        } else if row.payload.is_unsendable {
             self.unsendable(row);
         } else {
             self.findings.pending.updated += 1;
         }
     }
 
-    fn only_in_view(&mut self, row: Keyed<'_, RowSummary>, published: Option<&MirrorEntry>) {
+    fn only_in_view(&mut self, row: Group<'_, RowSummary>, published: Option<&MirrorEntry>) {
         // If the mirror has the key, then it was published, and something else has removed it from the topic.
-        let is_pending = published.is_none() && self.will_send(&row.summary, published);
+        let is_pending = published.is_none() && self.will_send(&row.payload, published);
         if !is_pending {
             self.findings.missing.add(|| self.keys.describe(row.key));
             self.repairs.add(row.key, false);
-        } else if row.summary.is_unsendable {
+        } else if row.payload.is_unsendable {
             self.unsendable(row);
         } else {
             self.findings.pending.created += 1;
         }
     }
 
-    fn only_on_topic(&mut self, id: KeyId, record: Keyed<'_, RecordSummary>, published: Option<&MirrorEntry>) {
+    fn only_on_topic(&mut self, id: KeyId, record: Group<'_, RecordSummary>, published: Option<&MirrorEntry>) {
         let describe = || self.keys.describe(record.key);
         if self.keys.parts(record.key).is_none() {
             return self.findings.undecodable.add(|| format!("{} (it is not a key of this view)", describe()));
         }
-        if record.summary.is_undecodable {
+        if record.payload.is_undecodable {
             return self.undecodable(record);
         }
-        if !self.deletes && !record.summary.is_foreign {
+        if !self.deletes && !record.payload.is_foreign {
             self.findings.retained += 1;
             return;
         }
         let has_vanished = self.pending.is_some_and(|pending| pending.will_find_vanished(published));
         match published {
-            Some(entry) if has_vanished && is_accounted_for(&record.summary) => self.vanished.insert(id, entry),
+            Some(entry) if has_vanished && is_accounted_for(&record.payload) => self.vanished.insert(id, entry),
             _ => self.extra(record),
         }
     }
 
     fn marked_as_deleted(
         &mut self,
-        record: Keyed<'_, RecordSummary>,
-        row: Keyed<'_, RowSummary>,
+        record: Group<'_, RecordSummary>,
+        row: Group<'_, RowSummary>,
         published: Option<&MirrorEntry>,
     ) {
-        let cursor = row.summary.version.cursor;
+        let cursor = row.payload.version.cursor;
         let will_delete =
             self.pending.is_some_and(|pending| pending.will_delete_marked(published, cursor, &self.rows_by_date));
         self.pending_delete_or_extra(record, will_delete);
     }
 
-    fn expired(&mut self, record: Keyed<'_, RecordSummary>, published: Option<&MirrorEntry>) {
+    fn expired(&mut self, record: Group<'_, RecordSummary>, published: Option<&MirrorEntry>) {
         let will_delete = self.pending.is_some_and(|pending| pending.will_delete_expired(published));
         self.pending_delete_or_extra(record, will_delete);
     }
 
-    fn pending_delete_or_extra(&mut self, record: Keyed<'_, RecordSummary>, will_delete: bool) {
-        if will_delete && is_accounted_for(&record.summary) {
+    fn pending_delete_or_extra(&mut self, record: Group<'_, RecordSummary>, will_delete: bool) {
+        if will_delete && is_accounted_for(&record.payload) {
             self.findings.pending.deleted += 1;
         } else {
             self.extra(record);
         }
     }
 
-    fn extra(&mut self, record: Keyed<'_, RecordSummary>) {
+    fn extra(&mut self, record: Group<'_, RecordSummary>) {
         self.findings.extra.add(|| self.keys.describe(record.key));
         self.repairs.add(record.key, true);
     }
 
-    fn unsendable(&mut self, row: Keyed<'_, RowSummary>) {
+    fn unsendable(&mut self, row: Group<'_, RowSummary>) {
         self.findings.skipped += 1;
         self.unsendable_example
             .get_or_insert_with(|| format!("{}, which is too large or cannot be encoded", self.keys.describe(row.key)));
@@ -232,8 +230,8 @@ impl Classifier<'_> {
         self.pending.is_some_and(|pending| pending.will_send(published, row.version, &self.rows_by_date))
     }
 
-    fn different(&mut self, record: Keyed<'_, RecordSummary>, row: Keyed<'_, RowSummary>) {
-        let columns = self.digester.differing_columns(record.details, row.details);
+    fn different(&mut self, record: Group<'_, RecordSummary>, row: Group<'_, RowSummary>) {
+        let columns = self.digester.differing_columns(record.value, row.value);
         for &column in &columns {
             *self.findings.columns.entry(column.to_owned()).or_default() += 1;
         }
@@ -241,13 +239,13 @@ impl Classifier<'_> {
         self.repairs.add(row.key, true);
     }
 
-    fn undecodable(&mut self, record: Keyed<'_, RecordSummary>) {
-        let reason = String::from_utf8_lossy(record.details);
+    fn undecodable(&mut self, record: Group<'_, RecordSummary>) {
+        let reason = String::from_utf8_lossy(record.value);
         self.findings.undecodable.add(|| format!("{} ({reason})", self.keys.describe(record.key)));
         self.repairs.add(record.key, true);
     }
 
-    fn misplaced(&mut self, record: Keyed<'_, RecordSummary>, partition: i32) {
+    fn misplaced(&mut self, record: Group<'_, RecordSummary>, partition: i32) {
         self.findings.misplaced.add(|| format!("{} (partition {partition})", self.keys.describe(record.key)));
     }
 }

@@ -40,8 +40,10 @@ impl PendingChanges {
             return Ok(Err("the mirror is damaged, or a run has just replaced it"));
         };
 
+        // A difference that waits for the next census is no drift either.
+        let with_census = Options { census: true, ..Options::default() };
         let policy = Policy {
-            window: Window::new(resolved, &checkpoint.last_pull(), &Options::default(), snapshot.read_at)?,
+            window: Window::new(resolved, &checkpoint.last_pull(), &with_census, snapshot.read_at)?,
             is_first_load: !checkpoint.first_load_done,
             resend: false,
             deletes: DeletePolicy::HOLD_ALL,
@@ -56,9 +58,9 @@ impl PendingChanges {
 
     /// Copies the mirror's entries, because a run may replace its files at any time.
     pub(super) fn copy_entries_into(&self, copy: &mut ExternalSorter<MirrorEntry>) -> Result<()> {
-        let mut entries = self.mirror.read(|_| true)?;
+        let mut entries = self.mirror.scan(|_| true)?;
         while let Some((_, entry)) = entries.next()? {
-            copy.push(id_of(entry.bytes), entry.payload, &[])?;
+            copy.push(id_of(entry.key), entry.payload, &[])?;
         }
         Ok(())
     }

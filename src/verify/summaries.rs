@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::diff::RowVersion;
-use crate::model::{Cursor, Fingerprint, KeyId};
-use crate::state::{Group, Payload};
+use crate::model::KeyId;
+use crate::state::Payload;
 
 /// A key's id in the comparison. Unlike the mirror, it does not divide a windowed view by date.
 pub(super) fn id_of(key: &[u8]) -> KeyId {
@@ -22,12 +22,11 @@ pub(super) fn misplaced_partition(id: KeyId) -> Option<i32> {
     (id.segment > 0).then(|| id.segment - 1)
 }
 
-/// A record of the topic. The bytes of its entry are the key, and then either the column hashes or the reason why the
-/// value cannot be decoded.
+/// A record of the topic. The value of its entry is either the column hashes, or the reason why the record
+/// cannot be decoded.
 #[derive(Clone, Copy)]
 pub(super) struct RecordSummary {
     pub row_hash: u128,
-    pub key_len: u32,
     pub is_tombstone: bool,
     pub is_undecodable: bool,
     /// Its headers do not name this view's source.
@@ -37,11 +36,8 @@ pub(super) struct RecordSummary {
 }
 
 impl Payload for RecordSummary {
-    const SIZE: usize = u128::SIZE + u32::SIZE + 4 * bool::SIZE;
-
     fn write(&self, out: &mut Vec<u8>) {
         self.row_hash.write(out);
-        self.key_len.write(out);
         self.is_tombstone.write(out);
         self.is_undecodable.write(out);
         self.is_foreign.write(out);
@@ -51,7 +47,6 @@ impl Payload for RecordSummary {
     fn read(bytes: &mut &[u8]) -> io::Result<Self> {
         Ok(Self {
             row_hash: Payload::read(bytes)?,
-            key_len: Payload::read(bytes)?,
             is_tombstone: Payload::read(bytes)?,
             is_undecodable: Payload::read(bytes)?,
             is_foreign: Payload::read(bytes)?,
@@ -60,11 +55,10 @@ impl Payload for RecordSummary {
     }
 }
 
-/// A row of the view. The bytes of its entry are the key and then the column hashes.
+/// A row of the view. The value of its entry is the column hashes.
 #[derive(Clone, Copy)]
 pub(super) struct RowSummary {
     pub row_hash: u128,
-    pub key_len: u32,
     pub version: RowVersion,
     /// A run could not send it.
     pub is_unsendable: bool,
@@ -73,11 +67,8 @@ pub(super) struct RowSummary {
 }
 
 impl Payload for RowSummary {
-    const SIZE: usize = u128::SIZE + u32::SIZE + <Option<Cursor>>::SIZE + Fingerprint::SIZE + 2 * bool::SIZE;
-
     fn write(&self, out: &mut Vec<u8>) {
         self.row_hash.write(out);
-        self.key_len.write(out);
         self.version.cursor.write(out);
         self.version.fingerprint.write(out);
         self.is_unsendable.write(out);
@@ -87,26 +78,9 @@ impl Payload for RowSummary {
     fn read(bytes: &mut &[u8]) -> io::Result<Self> {
         Ok(Self {
             row_hash: Payload::read(bytes)?,
-            key_len: Payload::read(bytes)?,
             version: RowVersion { cursor: Payload::read(bytes)?, fingerprint: Payload::read(bytes)? },
             is_unsendable: Payload::read(bytes)?,
             is_deleted: Payload::read(bytes)?,
         })
-    }
-}
-
-/// A summary with the bytes of its entry taken apart.
-#[derive(Clone, Copy)]
-pub(super) struct Keyed<'a, S> {
-    pub summary: S,
-    pub key: &'a [u8],
-    /// What follows the key.
-    pub details: &'a [u8],
-}
-
-impl<'a, S> Keyed<'a, S> {
-    pub(super) fn new(group: Group<'a, S>, key_len: u32) -> Self {
-        let (key, details) = group.bytes.split_at(key_len as usize);
-        Self { summary: group.payload, key, details }
     }
 }

@@ -31,30 +31,29 @@ pub(super) fn read_topic(
         let Some(key) = record.key else { return Ok(()) };
         let mut summary = RecordSummary {
             row_hash: 0,
-            key_len: key.len() as u32,
             is_tombstone: record.value.is_none(),
             is_undecodable: false,
             is_foreign: record.source != Some(source.as_bytes()),
             is_mirrored: pending.is_some_and(|pending| pending.mirror_reflects(record)),
         };
-        let mut bytes = key.to_vec();
+        let mut details = Vec::new();
         if let Some(value) = record.value {
             match decode_row(value, cx.resolved.view.value_format, decode)? {
                 Ok(row) => {
                     digester.add_unknown_columns(&row);
                     let Digest { row_hash, column_hashes } = digester.digest(&row);
                     summary.row_hash = row_hash;
-                    bytes.extend_from_slice(&column_hashes);
+                    details = column_hashes;
                 }
                 Err(reason) => {
                     summary.is_undecodable = true;
-                    bytes.extend_from_slice(reason.as_bytes());
+                    details = reason.into_bytes();
                 }
             }
         }
         let is_in_own_partition = partition_of(key, bounds.len()) == record.partition;
         let id = if is_in_own_partition { id_of(key) } else { misplaced_id(key, record.partition) };
-        records.push(id, summary, &bytes)
+        records.push_with_value(id, summary, key, &details)
     })?;
     Ok(records)
 }

@@ -60,7 +60,7 @@ pub(super) fn read_view(
     for_each_batch(&*rows, cx.workers, summarize, |summaries| {
         cx.host.progress(Stage::Pull, side.rows.len(), rows.total())?;
         for summary in summaries.unwrap_or_default() {
-            let Some((row, bytes)) = summary else {
+            let Some(Summarized { row, key, column_hashes }) = summary else {
                 side.null_keys += 1;
                 continue;
             };
@@ -69,15 +69,18 @@ pub(super) fn read_view(
             } else if is_windowed {
                 *side.rows_by_date.entry(row.version.cursor).or_default() += 1;
             }
-            side.rows.push(id_of(&bytes[..row.key_len as usize]), row, &bytes)?;
+            side.rows.push_with_value(id_of(&key), row, &key, &column_hashes)?;
         }
         Ok(())
     })?;
     Ok(side)
 }
 
-/// A row's summary and the bytes of its entry. `None` for a row with a NULL key.
-type Summarized = Option<(RowSummary, Vec<u8>)>;
+struct Summarized {
+    row: RowSummary,
+    key: Vec<u8>,
+    column_hashes: Vec<u8>,
+}
 
 struct Summarizer<'a> {
     resolved: &'a ResolvedView,
@@ -91,7 +94,8 @@ struct Summarizer<'a> {
 }
 
 impl Summarizer<'_> {
-    fn summarize(&self, batch: &RecordBatch) -> Result<Vec<Summarized>> {
+    /// A row with a NULL key gives `None`.
+    fn summarize(&self, batch: &RecordBatch) -> Result<Vec<Option<Summarized>>> {
         let (batch, deleted) = self.resolved.split_deleted(batch)?;
         let batch = &batch;
         let keys = self.keys.encode(&self.resolved.key_arrays(batch))?;
@@ -120,12 +124,11 @@ impl Summarizer<'_> {
             let digest = row.map(|row| self.digester.digest(&row)).unwrap_or_default();
             let summary = RowSummary {
                 row_hash: digest.row_hash,
-                key_len: key.len() as u32,
                 version: RowVersion { cursor, fingerprint },
                 is_unsendable,
                 is_deleted: deleted[position],
             };
-            summaries.push(Some((summary, [key, &digest.column_hashes].concat())));
+            summaries.push(Some(Summarized { row: summary, key: key.to_vec(), column_hashes: digest.column_hashes }));
         }
         Ok(summaries)
     }

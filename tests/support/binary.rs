@@ -12,9 +12,19 @@ use tempfile::TempDir;
 
 use super::stack::wait_for;
 
-/// The failpoints, in a run's order. `sent` is reached after each record.
-pub(crate) const STEPS: [&str; 9] =
-    ["fenced", "recovered", "censused", "sent", "committing", "committed", "mirror-written", "saved", "announced"];
+/// The failpoints, in a run's order. `sent` is reached after each record, and `writing-mirror` for each entry.
+pub(crate) const STEPS: [&str; 10] = [
+    "fenced",
+    "recovered",
+    "censused",
+    "sent",
+    "committing",
+    "committed",
+    "writing-mirror",
+    "mirror-written",
+    "saved",
+    "announced",
+];
 
 pub(crate) struct Command {
     command: process::Command,
@@ -219,6 +229,7 @@ pub(crate) struct Report {
     pub status: String,
     pub watermark_before: Option<String>,
     pub watermark: Option<String>,
+    pub censused: bool,
     pub pulled: u64,
     pub created: u64,
     pub updated: u64,

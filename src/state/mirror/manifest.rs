@@ -1,8 +1,10 @@
-//! The manifest, which lists the segment files of one generation of the mirror, and the names of those files.
+//! The manifest, which lists the files of one generation of the mirror, and the names of those files.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+use super::format::Extent;
 
 /// Every file of a mirror has a name that starts with this.
 pub(super) const FILE_PREFIX: &str = "mirror-";
@@ -14,28 +16,54 @@ pub(crate) struct Generation {
     pub(super) checksum: u64,
 }
 
-/// The manifest's file holds `segments` as JSON.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Manifest {
-    pub generation: Generation,
-    pub segments: BTreeMap<i32, Segment>,
+/// The manifest's file, as JSON. A release that does not know its format cannot parse it, and rebuilds the mirror.
+#[derive(Serialize, Deserialize)]
+pub(super) enum ManifestFile {
+    #[serde(rename = "format 2")]
+    Format2(BTreeMap<i32, Segment>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Segment {
-    /// The generation that wrote the file. Later generations reuse it until they change the segment.
-    pub generation: u64,
-    pub checksum: u64,
+    /// The base, and then the deltas from the oldest to the newest.
+    pub layers: Vec<Layer>,
     pub keys: u64,
-    /// The number of rows that the view had in this segment, if a pull has confirmed every one of them.
-    #[serde(rename = "source_rows")]
-    pub confirmed_rows: Option<u64>,
+    /// The keys whose cursor is known.
+    pub confirmed_keys: u64,
+    /// A pull has confirmed every row that the view had in this segment, so `confirmed_keys` is their number.
+    pub is_confirmed: bool,
+}
+
+impl Segment {
+    pub(super) fn is_format_1(&self) -> bool {
+        self.layers.iter().any(|layer| matches!(layer.root, Root::Format1 { .. }))
+    }
+}
+
+/// One file of entries, sorted by key hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Layer {
+    /// The generation that wrote the file. Later generations reuse it.
+    pub generation: u64,
+    /// Removals count too.
+    pub entries: u64,
+    pub root: Root,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Root {
+    Block(Extent),
+    #[serde(skip)]
+    Format1 {
+        checksum: u64,
+    },
 }
 
 pub(super) fn manifest_file_name(generation: u64) -> String {
     format!("{FILE_PREFIX}{generation}.json")
 }
 
-pub(super) fn segment_file_name(generation: u64, segment: i32) -> String {
+pub(super) fn layer_file_name(generation: u64, segment: i32) -> String {
     format!("{FILE_PREFIX}{generation}.{segment}.keys")
 }

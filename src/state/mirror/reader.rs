@@ -1,63 +1,118 @@
-//! Reads a mirror's entries in the order of their ids.
+//! The two ways to read a mirror: all of its entries, or those of some keys.
 
-use std::collections::VecDeque;
-use std::fs::File;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::format::{BLOCK_BYTES, MAGIC};
+use super::folder::Folder;
+use super::manifest::Segment;
+use super::stack::{Found, LayerStack};
 use crate::model::{KeyId, MirrorEntry, Result};
-use crate::state::entry::{Entry, SortedRun};
-use crate::state::fault::disk_error;
 use crate::state::join::{Group, SortedByKey};
 
-pub(crate) struct MirrorReader {
-    dir: PathBuf,
-    /// The segment files that have not been opened yet.
-    files: VecDeque<PathBuf>,
-    segment: Option<SortedRun<MirrorEntry>>,
+/// Every entry of some segments, without the values.
+pub(crate) struct MirrorScan<'a> {
+    folder: &'a Folder,
+    unopened: VecDeque<(i32, &'a Segment)>,
+    segment: i32,
+    layers: LayerStack,
+    next: Option<(KeyId, MirrorEntry)>,
     taken_key: Vec<u8>,
 }
 
-impl MirrorReader {
-    pub(super) fn new(dir: &Path, files: VecDeque<PathBuf>) -> Result<Self> {
-        let mut reader = Self { dir: dir.to_owned(), files, segment: None, taken_key: Vec::new() };
-        reader.advance().map_err(|cause| disk_error(dir, cause))?;
-        Ok(reader)
+impl<'a> MirrorScan<'a> {
+    pub(super) fn new(folder: &'a Folder, segments: VecDeque<(i32, &'a Segment)>) -> Result<Self> {
+        let layers = LayerStack::default();
+        let mut scan = Self { folder, unopened: segments, segment: 0, layers, next: None, taken_key: Vec::new() };
+        scan.find_next().map_err(|cause| folder.fail(cause))?;
+        Ok(scan)
     }
 
-    fn advance(&mut self) -> io::Result<()> {
-        if let Some(segment) = &mut self.segment {
-            segment.advance()?;
+    /// Moves on to the next key that no delta has removed.
+    #[inline]
+    fn find_next(&mut self) -> io::Result<()> {
+        self.next = None;
+        loop {
+            let Some(hash) = self.layers.next_hash() else {
+                let Some((id, segment)) = self.unopened.pop_front() else { return Ok(()) };
+                self.segment = id;
+                self.layers = LayerStack::open(&self.folder.path, id, &segment.layers)?;
+                continue;
+            };
+            if let Some(Found { entry: Some(entry), .. }) = self.layers.find(hash) {
+                self.next = Some((KeyId { segment: self.segment, hash }, entry));
+                return Ok(());
+            }
+            self.layers.pass(hash)?;
         }
-        while self.peek_id().is_none()
-            && let Some(path) = self.files.pop_front()
-        {
-            let file = File::open(path)?;
-            let start = MAGIC.len() as u64;
-            let end = file.metadata()?.len().max(start);
-            self.segment = Some(SortedRun::in_file(Arc::new(file), start..end, BLOCK_BYTES)?);
+    }
+
+    #[inline]
+    fn take_key(&mut self, hash: u128) -> io::Result<()> {
+        self.taken_key.clear();
+        if let Some(found) = self.layers.find(hash) {
+            self.taken_key.extend_from_slice(found.layer.key());
         }
-        Ok(())
+        self.layers.pass(hash)?;
+        self.find_next()
     }
 }
 
-impl SortedByKey for MirrorReader {
-    type Item<'a> = Group<'a, MirrorEntry>;
+impl SortedByKey for MirrorScan<'_> {
+    type Item<'a>
+        = Group<'a, MirrorEntry>
+    where
+        Self: 'a;
 
     #[inline]
     fn peek_id(&self) -> Option<KeyId> {
-        self.segment.as_ref()?.peek_id()
+        self.next.as_ref().map(|(id, _)| *id)
     }
 
     #[inline]
     fn take(&mut self, id: KeyId) -> Result<Option<Self::Item<'_>>> {
-        let next = self.segment.as_ref().and_then(SortedRun::peek);
-        let Some(Entry { payload, bytes, .. }) = next.filter(|entry| entry.id == id) else { return Ok(None) };
-        self.taken_key.clear();
-        self.taken_key.extend_from_slice(bytes);
-        self.advance().map_err(|cause| disk_error(&self.dir, cause))?;
-        Ok(Some(Group { payload, bytes: &self.taken_key, count: 1 }))
+        let Some((_, entry)) = self.next.filter(|(next_id, _)| *next_id == id) else { return Ok(None) };
+        self.take_key(id.hash).map_err(|cause| self.folder.fail(cause))?;
+        Ok(Some(Group { payload: entry, key: &self.taken_key, value: &[], count: 1 }))
+    }
+}
+
+/// Finds single keys, and reads only the blocks that could hold them. It is fast while the ids ascend.
+pub(crate) struct MirrorLookup<'a> {
+    folder: &'a Folder,
+    segments: &'a BTreeMap<i32, Segment>,
+    /// The id at which `layers` stands.
+    position: Option<KeyId>,
+    layers: LayerStack,
+    value: Vec<u8>,
+}
+
+impl<'a> MirrorLookup<'a> {
+    pub(super) fn new(folder: &'a Folder, segments: &'a BTreeMap<i32, Segment>) -> Self {
+        Self { folder, segments, position: None, layers: LayerStack::default(), value: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn entry(&mut self, id: KeyId) -> Result<Option<MirrorEntry>> {
+        self.skip_to(id).map_err(|cause| self.folder.fail(cause))?;
+        Ok(self.layers.find(id.hash).and_then(|found| found.entry))
+    }
+
+    /// The value that was stored with the key. It is empty if there is none.
+    pub(crate) fn value(&mut self, id: KeyId) -> Result<&[u8]> {
+        self.skip_to(id).map_err(|cause| self.folder.fail(cause))?;
+        let Some(found) = self.layers.find(id.hash) else { return Ok(&[]) };
+        found.layer.load_value(&mut self.value).map_err(|cause| self.folder.fail(cause))?;
+        Ok(&self.value)
+    }
+
+    #[inline]
+    fn skip_to(&mut self, id: KeyId) -> io::Result<()> {
+        let is_ahead = self.position.is_some_and(|position| position.segment == id.segment && position <= id);
+        if !is_ahead {
+            let layers = self.segments.get(&id.segment).map_or(&[][..], |segment| &segment.layers);
+            self.layers = LayerStack::open(&self.folder.path, id.segment, layers)?;
+        }
+        self.position = Some(id);
+        self.layers.skip_to(id.hash)
     }
 }

@@ -24,11 +24,11 @@ fn open() -> (tempfile::TempDir, StateDir, Checkpoint) {
 fn entries(folder: &StateDir, checkpoint: &Checkpoint) -> Vec<(String, MirrorEntry)> {
     let mirror = folder.mirror(checkpoint).unwrap();
     assert!(mirror.is_intact(|_| true));
-    let mut reader = mirror.read(|_| true).unwrap();
+    let mut reader = mirror.scan(|_| true).unwrap();
     let mut entries = Vec::new();
     while let Some((id, entry)) = reader.next().unwrap() {
-        assert_eq!(id, KeyId::new(0, entry.bytes));
-        entries.push((String::from_utf8(entry.bytes.to_vec()).unwrap(), entry.payload));
+        assert_eq!(id, KeyId::new(0, entry.key));
+        entries.push((String::from_utf8(entry.key.to_vec()).unwrap(), entry.payload));
     }
     entries
 }

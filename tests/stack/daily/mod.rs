@@ -6,5 +6,6 @@ mod deletes;
 mod holds;
 mod keys;
 mod outages;
+mod queries;
 mod tail;
 mod wire;

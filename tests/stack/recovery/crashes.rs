@@ -60,7 +60,7 @@ fn the_mark_moves_only_after_the_whole_pull() {
     scene.sync().ok();
     scene.put("t", "a=1@2 b=1@1 c=1@2");
     scene.viewtide("sync").commit_every(1).pause_at("committed").kill();
-    assert_eq!(scene.topic("t").ops(), ["c a", "r old"]);
+    assert_eq!(scene.topic("t").ops(), ["c c", "r old"]);
     let report = scene.sync().ok().report("t");
     assert_eq!((report.watermark_before.as_deref(), report.sent()), (Some("2025-01-01"), (2, 0, 0)));
     scene.assert_mirrors("t");

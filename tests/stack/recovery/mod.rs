@@ -4,6 +4,7 @@ mod adoption;
 mod bad_rows;
 mod compaction;
 mod crashes;
+mod layers;
 mod offsets;
 mod periodic_commit;
 mod refusals;

@@ -38,6 +38,8 @@ fn a_full_disk_is_named_and_the_next_run_needs_no_rebuild() {
     scene.sync().ok();
     for (view, kib) in [("small", 8), ("large", 1600)] {
         scene.put(view, "a=1@2");
+        // Every key gets a new cursor, so that the whole mirror is written again.
+        scene.edit(&format!("UPDATE {view} SET _changed_at = '2025-01-02'"));
         let run = scene.viewtide(&format!("sync --json {view}")).file_size_limit(kib).run().exits(1);
         run.report(view).assert_failed(&["the disk is full", "nothing is lost"]);
     }
