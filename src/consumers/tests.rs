@@ -126,7 +126,7 @@ fn names_that_a_consumer_cannot_hold_are_refused() {
     assert!(error.fact().ends_with(&format!("exactly: {}, xmin", names[1])), "{error}");
     assert_has(&error.to_string(), &["`computed`"]);
 
-    for name in ["a.b".to_owned(), long(64, "")] {
+    for name in ["a.b".to_owned(), "a b".to_owned(), long(64, "")] {
         let error = connect::files(&resolved(&[], |view| view.name = name), &endpoints()).err().unwrap();
         assert_has(&error.to_string(), &["rename the view"]);
     }

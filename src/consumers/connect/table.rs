@@ -41,9 +41,12 @@ pub(super) struct Field {
 impl Table {
     pub(super) fn new(resolved: &ResolvedView) -> Result<Self> {
         let view = &resolved.view;
-        if !is_safe_for_sink(&view.name) {
+        // The sink accepts a space in a column's name, but not in a table's.
+        if !is_safe_for_sink(&view.name) || view.name.contains(' ') {
             return Err(Error::refused(format!("the sink cannot write to a table that is called {}", view.name))
-                .detail("the table is named after the view, and that name must have no dot and at most 63 bytes")
+                .detail(
+                    "the table is named after the view, and that name must have no dot or space, and at most 63 bytes",
+                )
                 .remedy("no file was written; rename the view in the config, and keep its `source` and `topic`"));
         }
         let mut table = Self {
