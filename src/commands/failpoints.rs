@@ -25,12 +25,16 @@ fn name(step: Step) -> &'static str {
     }
 }
 
-/// At `VIEWTIDE_PAUSE_AT=<step>[:<nth time>]`, creates `VIEWTIDE_PAUSE_FILE` and waits until it is removed.
 pub(super) fn pause_if_asked(step: Step, stop: &CancellationToken) {
+    pause_at(name(step), stop);
+}
+
+/// At `VIEWTIDE_PAUSE_AT=<step>[:<nth time>]`, creates `VIEWTIDE_PAUSE_FILE` and waits until it is removed.
+pub(super) fn pause_at(step: &str, stop: &CancellationToken) {
     static TIMES: AtomicU64 = AtomicU64::new(0);
     let Ok(at) = env::var("VIEWTIDE_PAUSE_AT") else { return };
     let (wanted, nth) = at.split_once(':').unwrap_or((&at, "1"));
-    if wanted != name(step) {
+    if wanted != step {
         return;
     }
     let times_reached = TIMES.fetch_add(1, Ordering::Relaxed) + 1;

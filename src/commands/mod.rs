@@ -6,6 +6,7 @@ mod decoders;
 mod dry_run;
 #[cfg(feature = "failpoints")]
 mod failpoints;
+mod groups;
 pub(crate) mod held;
 pub(crate) mod history;
 mod host;

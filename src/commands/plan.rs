@@ -77,6 +77,16 @@ pub(crate) fn plan(
         }
         notes.push("`ready_when` is not true: a run would not start now, and these counts may mislead".to_owned());
     }
+    let mut new_groups_topic = None;
+    if let Ok(kafka) = probed.kafka
+        && let Some(group) = services.config.groups_of(views).first()
+    {
+        match kafka.describe_groups(&group.topic) {
+            Ok(Some(warnings)) => notes.extend(warnings),
+            Ok(None) => new_groups_topic = Some(group.topic.name.clone()),
+            Err(error) => notes.push(format!("planned without the groups topic: {}", error.fact())),
+        }
+    }
     let days = DayEstimator::new(services.config, bigquery, views);
     let views = concurrently(views, |view| {
         let mut plan = ViewPlan { view: view.name.clone(), topic: view.topic.name.clone(), ..ViewPlan::default() };
@@ -97,6 +107,7 @@ pub(crate) fn plan(
         if probed.runs_topic.is_none() {
             topics.push(kafka.runs_topic().name);
         }
+        topics.extend(new_groups_topic);
         topics
     });
     let day = days.total(views.iter().map(|view| view.day.as_ref()))?;

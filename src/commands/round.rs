@@ -3,13 +3,14 @@
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
 
+use super::groups::RoundGroups;
 use super::host::tuning;
 use super::notes::Blocked;
 use super::readiness::{by_question, require_ready};
 use super::services::Services;
 use super::turns::{Turn, Turns};
 use super::view_run::sync_view;
-use crate::model::{Error, Options, Report, Result, RunReport, View};
+use crate::model::{Error, ErrorKind, Options, Report, Result, RunReport, View};
 
 /// Lets `serve` act on each view while the rest of the round goes on.
 pub(super) trait Supervisor: Sync {
@@ -47,11 +48,12 @@ impl<'a> Round<'a> {
     /// Fails only if one and the same error kept every view from starting.
     pub(super) fn run(&self, views: &[&'a View]) -> Result<RunReport> {
         let (sender, receiver) = mpsc::channel();
+        let groups = &RoundGroups::new(self.services, views);
         thread::scope(|scope| {
-            for group in by_question(self.services.config, views) {
-                let turn = self.turns.take(&group[0].name);
+            for askers in by_question(self.services.config, views) {
+                let turn = self.turns.take(&askers[0].name);
                 let outcomes = sender.clone();
-                scope.spawn(move || self.run_group(scope, &group, turn, &outcomes));
+                scope.spawn(move || self.run_if_ready(scope, &askers, turn, groups, &outcomes));
             }
         });
         let mut outcomes: Vec<Outcome> = receiver.try_iter().collect();
@@ -59,7 +61,8 @@ impl<'a> Round<'a> {
             return Err(error);
         }
         outcomes.sort_by_cached_key(|outcome| views.iter().position(|view| view.name == outcome.report.view));
-        let reports = outcomes.into_iter().map(|outcome| outcome.report).collect();
+        let mut reports: Vec<_> = outcomes.into_iter().map(|outcome| outcome.report).collect();
+        groups.amend(&mut reports);
         Ok(RunReport { run: self.services.run.clone(), views: reports })
     }
 
@@ -71,28 +74,34 @@ impl<'a> Round<'a> {
         reports
     }
 
-    /// Asks the group's `ready_when` once, and then starts each of its views when its turn comes.
-    fn run_group<'scope>(
+    /// Asks the `ready_when` that these views share, and then starts each of them when its turn comes.
+    fn run_if_ready<'scope>(
         &'scope self,
         scope: &'scope Scope<'scope, '_>,
-        group: &[&'a View],
+        views: &[&'a View],
         turn: Turn<'_>,
+        groups: &'scope RoundGroups<'_>,
         outcomes: &Sender<Outcome>,
     ) {
-        let answer = self.ask_if_ready(group[0]);
+        let answer = self.ask_if_ready(views[0]);
         drop(turn);
         // No send can fail, because the receiver outlives every thread.
         if let Err(error) = answer {
-            for report in self.block(group, &error) {
+            if error.kind() != ErrorKind::NotReady {
+                groups.begin(views);
+            }
+            let reports = self.block(views, &error);
+            groups.end(views, &reports);
+            for report in reports {
                 let _ = outcomes.send(Outcome { report, blocked_by: Some(error.clone()) });
             }
             return;
         }
-        for &view in group {
+        for &view in views {
             let turn = self.turns.take(&view.name);
             let outcomes = outcomes.clone();
             scope.spawn(move || {
-                if let Some(report) = self.run_view(view, turn) {
+                if let Some(report) = self.run_view(view, turn, groups) {
                     let _ = outcomes.send(Outcome { report, blocked_by: None });
                 }
             });
@@ -104,15 +113,19 @@ impl<'a> Round<'a> {
         require_ready(&services, view).map_err(|error| services.explain_timeout(error))
     }
 
-    fn run_view(&self, view: &View, turn: Turn<'_>) -> Option<Report> {
+    fn run_view(&self, view: &View, turn: Turn<'_>, groups: &RoundGroups<'_>) -> Option<Report> {
         if !self.supervisor.may_start(view) {
             drop(turn);
             self.supervisor.withdrawn(view);
+            groups.end(&[view], &[]);
             return None;
         }
+        groups.begin(&[view]);
         let report = sync_view(self.services, view, self.options, tuning(), self.turns);
         // The supervisor may start the view again at once, so its turn must be over by then.
         drop(turn);
+        // This comes first, so that a frequent schedule cannot start runs faster than their groups' records are written.
+        groups.end(&[view], std::slice::from_ref(&report));
         self.supervisor.ended(std::slice::from_ref(&report));
         Some(report)
     }

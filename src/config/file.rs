@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::bigquery::BigQueryTable;
+use super::group::GroupTable;
 use super::hash_key::HashKey;
 use super::kafka::KafkaTable;
 use super::registry::RegistryTable;
@@ -33,4 +34,6 @@ pub(super) struct ConfigFile {
     pub defaults: ViewTable,
     #[serde(default)]
     pub views: BTreeMap<String, Spanned<ViewTable>>,
+    #[serde(default)]
+    pub groups: BTreeMap<String, Spanned<GroupTable>>,
 }

@@ -8,6 +8,7 @@ use super::bigquery::BigQueryTable;
 use super::document::{Document, Location};
 use super::fields::field_names;
 use super::file::ConfigFile;
+use super::group::GroupTable;
 use super::kafka::KafkaTable;
 use super::problem::{Position, Problem, Result};
 use super::registry::RegistryTable;
@@ -42,8 +43,9 @@ pub(super) const DEFAULTS: Keys = Keys {
     except: &["source", "query", "topic", "changes_topic"],
     ..Keys::of::<ViewTable>(&["defaults"], "under [defaults]")
 };
+pub(super) const GROUP: Keys = Keys::of::<GroupTable>(&["groups", "*"], "under [groups.NAME]");
 
-pub(super) const ALL: [&Keys; 6] = [&TOP, &BIGQUERY, &KAFKA, &REGISTRY, &VIEW, &DEFAULTS];
+pub(super) const ALL: [&Keys; 7] = [&TOP, &BIGQUERY, &KAFKA, &REGISTRY, &VIEW, &DEFAULTS, &GROUP];
 
 /// The tables whose keys are passed on to Kafka.
 const PASS_THROUGH: [&[&str]; 3] =
@@ -143,6 +145,8 @@ fn not_a_table(position: Position, path: &[&str]) -> Problem {
     let problem = position.invalid("must be a table");
     if matches!(path, ["views"] | ["views", _]) {
         problem.remedy("give each view a table of its own, such as [views.v_findings]")
+    } else if matches!(path, ["groups"] | ["groups", _]) {
+        problem.remedy("give each group a table of its own, such as [groups.security], and list its `views` there")
     } else {
         problem.remedy("give it a [header] in single brackets, its keys below")
     }

@@ -14,6 +14,7 @@ mod changes;
 mod document;
 mod fields;
 mod file;
+mod group;
 mod hash_key;
 mod kafka;
 mod keys;
@@ -44,6 +45,7 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
+pub(crate) use group::Group;
 pub(crate) use literal::{toml_list, toml_name};
 pub(crate) use schedule::Schedule;
 pub(crate) use shard::Shard;
@@ -69,6 +71,7 @@ pub struct Config {
     pub(crate) bigquery: BigQuerySettings,
     /// The views, in the file's order.
     pub(crate) views: Vec<View>,
+    pub(crate) groups: Vec<Group>,
     kafka: Option<KafkaSettings>,
     registry: Option<RegistrySettings>,
 }
@@ -103,7 +106,7 @@ impl Config {
 
     fn resolve(file: &ConfigFile, bigquery: BigQuerySettings, path: &Path, dir: &Path) -> problem::Result<Self> {
         let mut topics = TopicNames::new(file.kafka.as_ref().map(Spanned::get_ref), &bigquery.dataset)?;
-        Ok(Self {
+        let mut config = Self {
             path: path.to_owned(),
             state_dir: dir.join(value(&file.state_dir).unwrap_or_else(|| "state".into())),
             timings: Timings::resolve(file),
@@ -111,8 +114,11 @@ impl Config {
             kafka: file.kafka.as_ref().map(|table| kafka::resolve(table, topics.runs_topic(), dir)).transpose()?,
             registry: file.registry.as_ref().map(registry::resolve).transpose()?,
             views: view::resolve_all(file, &bigquery, &mut topics)?,
+            groups: Vec::new(),
             bigquery,
-        })
+        };
+        config.groups = group::resolve_all(&file.groups, &config.views, &topics)?;
+        Ok(config)
     }
 
     pub(crate) fn kafka(&self) -> Result<&KafkaSettings> {
@@ -139,7 +145,17 @@ impl Config {
             }
         }
         let named = self.views.iter().filter(|view| names.is_empty() || names.contains(&view.name));
-        Ok(named.filter(|view| shard.is_none_or(|shard| shard.owns(&view.topic.name))).collect())
+        Ok(named.filter(|view| shard.is_none_or(|shard| shard.owns(view, &self.groups))).collect())
+    }
+
+    /// The groups that have a member among these views.
+    pub(crate) fn groups_of(&self, views: &[&View]) -> Vec<&Group> {
+        self.groups.iter().filter(|group| views.iter().any(|view| group.views.contains(&view.name))).collect()
+    }
+
+    /// The group's views, in the order in which it lists them.
+    pub(crate) fn members(&self, group: &Group) -> Vec<&View> {
+        group.views.iter().filter_map(|name| self.views.iter().find(|view| view.name == *name)).collect()
     }
 
     /// The remedy for an unknown view's name, which may be a topic's name or a typo.

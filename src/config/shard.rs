@@ -1,10 +1,12 @@
 //! Dividing the views among machines.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{Error, Result};
+use super::group::Group;
+use crate::model::{Error, Result, View};
 
 /// `I/N`, with I from 0 to N-1 like the completion index of a Kubernetes job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,11 +16,26 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    /// Only the topic's name is hashed, so adding a view moves no other view. The hash must never change, because
-    /// machines that run different versions have to agree.
-    pub(super) fn owns(self, topic: &str) -> bool {
-        xxh3_64(topic.as_bytes()) % self.count == self.index
+    /// Only one name is hashed, the topic's or a group's, so adding a view moves no other view. The hash must never
+    /// change, because machines that run different versions have to agree.
+    pub(super) fn owns(self, view: &View, groups: &[Group]) -> bool {
+        let name = first_linked_group(view, groups).unwrap_or(&view.topic.name);
+        xxh3_64(name.as_bytes()) % self.count == self.index
     }
+}
+
+/// Groups that have a view in common must share a shard too, so all of them go by the name that sorts first.
+fn first_linked_group<'a>(view: &View, groups: &'a [Group]) -> Option<&'a str> {
+    let mut linked = BTreeSet::new();
+    let mut to_visit = vec![&view.name];
+    while let Some(member) = to_visit.pop() {
+        for group in groups.iter().filter(|group| group.views.contains(member)) {
+            if linked.insert(group.name.as_str()) {
+                to_visit.extend(&group.views);
+            }
+        }
+    }
+    linked.first().copied()
 }
 
 impl FromStr for Shard {

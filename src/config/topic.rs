@@ -41,6 +41,17 @@ impl TopicNames {
         &self.runs_topic
     }
 
+    /// Call this after all views have claimed their topics. `group` is the position of a group that needs the topic.
+    pub(super) fn groups_topic(&self, group: Position) -> Result<String> {
+        let name = format!("{}viewtide_groups", self.prefix);
+        check_legal(&name, group, "change `topic_prefix`")?;
+        if let Some(other) = self.taken.get(&collision_form(&name)) {
+            let problem = group.error(format!("the groups topic {name} collides with {other}"));
+            return Err(problem.remedy("give that topic another name"));
+        }
+        Ok(name)
+    }
+
     /// Returns the name of a view's topic, and keeps later views from taking it.
     pub(super) fn claim(&mut self, view: &str, header: Position, topic: Option<&Setting<Text>>) -> Result<String> {
         let (name, position) = match topic {

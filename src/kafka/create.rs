@@ -42,7 +42,7 @@ impl Cluster {
         }
         let spec = self.runs_spec();
         let description = self.ensure_topic(&spec, warnings)?;
-        warnings.extend(description.expiry_warning(&spec.name));
+        warnings.extend(description.expiry_warning("run records", &spec.name));
         *cached = Some(description.clone());
         Ok(description)
     }

@@ -89,13 +89,13 @@ impl TopicDescription {
         Ok(())
     }
 
-    /// The warning for a runs topic that is not compacted.
-    pub(super) fn expiry_warning(&self, topic: &str) -> Option<String> {
+    /// The warning for a runs topic or a groups topic that is not compacted.
+    pub(super) fn expiry_warning(&self, records: &str, topic: &str) -> Option<String> {
         if self.cleanup_policy() == COMPACT {
             return None;
         }
         let policy = printable(self.cleanup_policy());
-        Some(format!("run records expire from {topic}, which has cleanup.policy={policy}; set it to compact"))
+        Some(format!("{records} expire from {topic}, which has cleanup.policy={policy}; set it to compact"))
     }
 
     fn tombstone_retention(&self) -> Duration {

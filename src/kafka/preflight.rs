@@ -46,7 +46,7 @@ impl Kafka {
     pub(crate) fn describe_runs(&self) -> Result<Option<Vec<String>>> {
         let name = &self.cluster.settings().runs_topic;
         let Some(description) = self.cluster.describe(name)? else { return Ok(None) };
-        Ok(Some(Vec::from_iter(description.expiry_warning(name))))
+        Ok(Some(Vec::from_iter(description.expiry_warning("run records", name))))
     }
 
     /// Fails if the properties set up a login or TLS, and `security.protocol` was forgotten.

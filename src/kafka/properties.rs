@@ -58,6 +58,11 @@ pub(super) enum Role<'a> {
         batch_bytes: usize,
         record_bytes: usize,
     },
+    /// Writes one small record.
+    GroupWriter {
+        transactional_id: &'a str,
+        record_bytes: usize,
+    },
     Reader {
         group_id: &'a str,
         read_committed: bool,
@@ -120,6 +125,9 @@ pub(super) fn config(settings: &KafkaSettings, role: &Role<'_>) -> ClientConfig 
         Role::Writer { transactional_id, batch_bytes, record_bytes } => {
             configure_writer(&mut config, transactional_id, batch_bytes, record_bytes)
         }
+        Role::GroupWriter { transactional_id, record_bytes } => {
+            configure_group_writer(&mut config, transactional_id, record_bytes)
+        }
         Role::Reader { group_id, read_committed, follows } => {
             configure_reader(&mut config, group_id, read_committed, follows)
         }
@@ -148,6 +156,15 @@ fn configure_writer(config: &mut ClientConfig, transactional_id: &str, batch_byt
         ("queue.buffering.max.kbytes", "1048576"),
     ];
     set(config, &fixed);
+}
+
+/// All groups share a topic, so a transaction that a killed writer has left open holds up the readers of every group.
+/// Its timeout is short enough that the broker aborts it before they give up.
+fn configure_group_writer(config: &mut ClientConfig, transactional_id: &str, record_bytes: usize) {
+    configure_writer(config, transactional_id, record_bytes, record_bytes);
+    set(config, &[("transaction.timeout.ms", "10000"), ("linger.ms", "0")]);
+    // librdkafka refuses values of these that exceed the transaction's timeout, and derives them from it otherwise.
+    config.remove("socket.timeout.ms").remove("message.timeout.ms");
 }
 
 fn configure_reader(config: &mut ClientConfig, group_id: &str, read_committed: bool, follows: bool) {

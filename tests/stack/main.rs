@@ -10,6 +10,7 @@ mod check;
 mod daily;
 mod day_cost;
 mod families;
+mod groups;
 mod init;
 mod judge;
 mod logins;

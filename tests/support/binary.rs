@@ -25,6 +25,8 @@ pub(crate) const STEPS: [&str; 10] = [
     "saved",
     "announced",
 ];
+/// The failpoints of a group's record, which follows the runs.
+const GROUP_STEPS: [&str; 2] = ["group-decided", "group-sent"];
 
 pub(crate) struct Command {
     command: process::Command,
@@ -88,7 +90,8 @@ impl Command {
     /// Returns once the binary is waiting at `step`, or at `step:n` for the nth time.
     #[track_caller]
     pub(crate) fn pause_at(self, step: &str) -> Running {
-        assert!(STEPS.contains(&step.split(':').next().unwrap()), "{step} is no failpoint");
+        let name = step.split(':').next().unwrap();
+        assert!(STEPS.contains(&name) || GROUP_STEPS.contains(&name), "{step} is no failpoint");
         let file = self.files.path().join("paused");
         let mut running = self.env("VIEWTIDE_PAUSE_AT", step).env("VIEWTIDE_PAUSE_FILE", &file).spawn();
         running.wait_until(step, |_| file.exists());

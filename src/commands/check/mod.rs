@@ -2,6 +2,7 @@
 
 mod cursor_name;
 mod findings;
+mod groups;
 mod rows;
 mod setup;
 mod state;
@@ -25,6 +26,9 @@ pub(crate) fn check(services: &Services<'_>, views: &[&View], progress: &dyn Pro
     let probed = Probed::new(services, views, progress)?;
     setup::check_registry(&probed, &mut setup_findings);
     let has_transactions = setup::check_kafka(&probed, views, &mut setup_findings);
+    if let Ok(kafka) = probed.kafka {
+        groups::check_groups(kafka, &services.config.groups_of(views), has_transactions, &mut setup_findings);
+    }
 
     let view_checks = concurrently(views, |view| {
         let mut check = ViewCheck::run(&probed, bigquery, view, has_transactions);

@@ -9,7 +9,7 @@ const PAGE: &str = include_str!("../../../docs/configuration.md");
 
 /// The section on each of `keys::ALL`.
 const HEADINGS: [&str; keys::ALL.len()] =
-    ["Top level", "`[bigquery]`", "`[kafka]`", "`[registry]`", "`[views.NAME]`", "`[views.NAME]`"];
+    ["Top level", "`[bigquery]`", "`[kafka]`", "`[registry]`", "`[views.NAME]`", "`[views.NAME]`", "`[groups.NAME]`"];
 
 fn section(heading: &str) -> &'static str {
     let (_, rest) = PAGE.split_once(&format!("\n## {heading}\n")).unwrap_or_else(|| panic!("no section {heading}"));

@@ -3,6 +3,7 @@
 mod columns;
 mod docs;
 mod file;
+mod groups;
 mod running;
 mod services;
 mod spellings;

@@ -3,6 +3,7 @@
 mod api;
 mod browser;
 mod faults;
+mod groups;
 mod page;
 mod reload;
 mod schedule;
