@@ -60,6 +60,7 @@ class Broker:
         self._admin = AdminClient({"bootstrap.servers": BROKERS, "log_level": 0})
         settings = {"group.id": "bench", "isolation.level": "read_uncommitted", "log_level": "0"}
         self._consumer = Consumer({"bootstrap.servers": BROKERS, **settings})
+        self._committed = Consumer({"bootstrap.servers": BROKERS, **settings, "isolation.level": "read_committed"})
 
     @contextmanager
     def prefix(self) -> Iterator[str]:
@@ -92,10 +93,12 @@ class Broker:
 
     def require(self, topic: str, offsets: list[int], expected: Tally, save: Path | None = None) -> None:
         """Ends the benchmark unless the topic has this tally from these offsets on, as far as it is given."""
+        self._wait_for_markers(topic)
         command = [str(RIG), "tally", topic, *map(str, offsets), *(["--save", str(save)] if save else [])]
         found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         if {name: found[name] for name in expected} != expected:
-            raise SystemExit(f"error: {topic} holds the wrong records\n  expected {expected}\n  found    {found}")
+            where = f"{topic} holds the wrong records from the offsets {offsets} to {self.ends(topic)}"
+            raise SystemExit(f"error: {where}\n  expected {expected}\n  found    {found}")
 
     def stall(self, seconds: float) -> None:
         os.kill(BROKER_PID, signal.SIGSTOP)
@@ -103,6 +106,15 @@ class Broker:
             time.sleep(seconds)
         finally:
             os.kill(BROKER_PID, signal.SIGCONT)
+
+    def _wait_for_markers(self, topic: str) -> None:
+        """A commit returns before the broker has written its markers, and a reader sees its records only after them."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        for partition, end in enumerate(self.ends(topic)):
+            while self._committed.get_watermark_offsets(TopicPartition(topic, partition), PATIENCE_SECONDS)[1] < end:
+                if time.monotonic() > deadline:
+                    raise SystemExit(f"error: {topic} has a transaction that was left open")
+                time.sleep(0.05)
 
     def _topics(self) -> list[str]:
         return list(self._admin.list_topics(timeout=PATIENCE_SECONDS).topics)

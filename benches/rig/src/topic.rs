@@ -76,6 +76,8 @@ fn consumer(topic: &Address, offsets: &[i64]) -> Result<BaseConsumer> {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", &topic.brokers).set("group.id", "bench").set("enable.auto.commit", "false");
     config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
+    // By default, a consumer that loses its place skips to the end, and the topic would look empty.
+    config.set("auto.offset.reset", "error");
     config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "5").set("queued.min.messages", "10000");
     #[expect(clippy::disallowed_methods, reason = "the check must not depend on viewtide")]
     let consumer: BaseConsumer = config.create()?;
