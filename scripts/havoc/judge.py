@@ -1,77 +1,42 @@
-"""A read_committed consumer that checks each record against the source's history. It shares no code with viewtide."""
+"""Consumers that check each record against the source's history. They share no code with viewtide."""
 
 import json
 import uuid
-from collections import Counter
-from contextlib import suppress
+from collections import Counter, defaultdict
+from typing import Any
 
-from cluster import ChaosError, wait_for
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from cluster import ChaosError
+from confluent_kafka import Message
+from reader import Reader, headers_of, key_of
+
 from source import History
 
 
 class Judge:
-    """Reads the topic once, from its start, as the rounds go by."""
+    """Judges a data topic."""
 
     def __init__(self, brokers: str, topic: str, partitions: int, history: History) -> None:
-        self.topic = topic
+        self.reader = Reader(brokers, topic, partitions)
         self.history = history
         self.fold: dict[str, int] = {}
         self.ops: Counter[str] = Counter()
-        settings = {
-            "bootstrap.servers": brokers,
-            "group.id": "judge",
-            "enable.auto.commit": False,
-            "auto.offset.reset": "earliest",
-            "fetch.wait.max.ms": 50,
-            "fetch.error.backoff.ms": 50,
-            "reconnect.backoff.max.ms": 500,
-            "topic.metadata.refresh.interval.ms": 2000,
-            "log_level": 0,
-        }
-        self.consumer = Consumer({**settings, "isolation.level": "read_committed"})
-        self.observer = Consumer({**settings, "isolation.level": "read_uncommitted"})
-        self.partitions = [TopicPartition(self.topic, partition, 0) for partition in range(partitions)]
 
     def close(self) -> None:
-        self.consumer.close()
-        self.observer.close()
+        self.reader.close()
 
     def require_fold_equals_view(self) -> None:
         """After a finished run."""
-        ends = self._log_ends()
-        if not self.consumer.assignment():
-            self.consumer.assign(self.partitions)
-        wait_for("the judge to reach the topic's end", lambda: self._has_read_to(ends), step_seconds=0)
+        self.reader.read_to_end(self._check)
+        self._require_view(self.fold, "the topic")
+
+    def _require_view(self, fold: dict[str, int], what: str) -> None:
         view = self.history.versions[-1].values
-        if wrong := sorted(key for key in view.keys() | self.fold.keys() if view.get(key) != self.fold.get(key)):
-            raise ChaosError(f"the topic differs from the view in {len(wrong)} keys, such as {wrong[:5]}")
-
-    def _log_ends(self) -> list[int]:
-        """Counting uncommitted records, since a commit's markers trail the commit."""
-        ends: list[int] = []
-
-        def ask() -> bool:
-            with suppress(KafkaException):
-                self.observer.list_topics(self.topic, timeout=2)
-                ends.extend([self.observer.get_watermark_offsets(each, timeout=2)[1] for each in self.partitions])
-            return bool(ends)
-
-        wait_for("the topic's end offsets", ask)
-        return ends
-
-    def _has_read_to(self, ends: list[int]) -> bool:
-        while (message := self.consumer.poll(0.05)) is not None:
-            # The client retries what has failed, and a record that it skipped would show in the fold.
-            if message.error() is None:
-                self._check(message)
-        return all(position.offset >= ends[position.partition] for position in self.consumer.position(self.partitions))
+        if wrong := sorted(key for key in view.keys() | fold.keys() if view.get(key) != fold.get(key)):
+            raise ChaosError(f"{what} differs from the view in {len(wrong)} keys, such as {wrong[:5]}")
 
     def _check(self, message: Message) -> None:
-        headers = {
-            name: value.decode() for name, value in dict(message.headers() or []).items() if isinstance(value, bytes)
-        }
-        key = (message.key() or b"").decode()
+        headers = headers_of(message)
+        key = key_of(message)
         op = headers["viewtide.op"]
         body = message.value()
         value = None if body is None else json.loads(body)["n"]
@@ -91,3 +56,72 @@ class Judge:
         else:
             self.fold[key] = value
         self.ops[op] += 1
+
+
+class ChangesJudge(Judge):
+    """Judges a data topic and its changes topic, which must have one record for each `c`, `u` and `d`."""
+
+    def __init__(self, brokers: str, topic: str, partitions: int, history: History) -> None:
+        super().__init__(brokers, topic, partitions, history)
+        self.changes_reader = Reader(brokers, f"{topic}.changes", partitions)
+        # Each key's data records that have not been matched with a change record yet.
+        self.unmatched: defaultdict[str, list[Message]] = defaultdict(list)
+        # What a consumer has that reads the `r` records, and otherwise only the changes.
+        self.rows: dict[str, Any] = {}
+        self.changes = 0
+
+    def close(self) -> None:
+        super().close()
+        self.changes_reader.close()
+
+    def require_fold_equals_view(self) -> None:
+        super().require_fold_equals_view()
+        self.changes_reader.read_to_end(self._check_change)
+        for key in self.unmatched:
+            if (record := self._next_data_change(key)) is not None:
+                raise ChaosError(f"a lost change record: {headers_of(record)['viewtide.op']} {key}")
+        self._require_view({key: row["n"] for key, row in self.rows.items()}, "the fold of the changes")
+
+    def _check(self, message: Message) -> None:
+        super()._check(message)
+        self.unmatched[key_of(message)].append(message)
+
+    def _next_data_change(self, key: str) -> Message | None:
+        """Applies the `r` records that come before it."""
+        while self.unmatched[key]:
+            record = self.unmatched[key].pop(0)
+            if headers_of(record)["viewtide.op"] != "r":
+                return record
+            self.rows[key] = value_of(record)
+        return None
+
+    def _check_change(self, message: Message) -> None:
+        key = key_of(message)
+        envelope = value_of(message)
+        record = f"{envelope['op']} {key}, at offset {message.offset()} of partition {message.partition()}"
+        data = self._next_data_change(key)
+        if data is None:
+            raise ChaosError(f"a change record that is repeated or has no data record: {record}")
+        data_headers = headers_of(data)
+        expected = {
+            "op": data_headers["viewtide.op"],
+            "before": self.rows.get(key),
+            "after": value_of(data),
+            "changed": ["n"] if data_headers["viewtide.op"] == "u" else [],
+            "run": data_headers["viewtide.run"],
+        }
+        for field, value in expected.items():
+            if envelope[field] != value:
+                raise ChaosError(f"a wrong `{field}`, {envelope[field]} for {value}: {record}")
+        if message.partition() != data.partition():
+            raise ChaosError(f"a change record in another partition than its data record: {record}")
+        if envelope["after"] is None:
+            del self.rows[key]
+        else:
+            self.rows[key] = envelope["after"]
+        self.changes += 1
+
+
+def value_of(message: Message) -> Any:
+    """None for a tombstone."""
+    return json.loads(message.value() or b"null")

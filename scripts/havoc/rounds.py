@@ -1,7 +1,7 @@
 """The rounds of scripts/chaos: rounds.py ROUNDS SEED FIRST_PORT.
 
 A round edits the source and starts a run that meets a fault. Most rounds then edit it again, let a run finish, and
-compare the topic with the view; the others leave their mess to the next round.
+compare the topics with the view; the others leave their mess to the next round.
 """
 
 import os
@@ -16,11 +16,11 @@ from pathlib import Path
 from random import Random
 
 from cluster import NODES, ChaosError, Cluster, wait_for
-from judge import Judge
-from runs import Run, random_step
-from source import DATASET, Source
+from judge import ChangesJudge, Judge
+from runs import Hold, Run, random_step
 
 import warehouse
+from source import DATASET, Source
 
 HOSTS = ("east", "west")
 PARTITIONS = 6
@@ -30,7 +30,9 @@ LONGEST_PAUSE_SECONDS = 5
 CONFIG = """
 state_dir = "${{HOST}}"
 kafka.brokers = "{brokers}"
-views.t = {{ key = ["id"], value_format = "json", partitions = {partitions}, max_delete_percent = 100 }}
+defaults = {{ key = ["id"], value_format = "json", partitions = {partitions}, max_delete_percent = 100 }}
+views.t = {{}}
+views.with_changes = {{ source = "t", changes = true }}
 
 [bigquery]
 project = "{project}"
@@ -52,6 +54,7 @@ class Rounds:
         config = CONFIG.format(project=warehouse.PROJECT, dataset=DATASET, partitions=PARTITIONS, **addresses)
         (cluster.folder / "viewtide.toml").write_text(config)
         self.judge = Judge(cluster.brokers, f"{DATASET}.t", PARTITIONS, self.source.history)
+        self.changes_judge = ChangesJudge(cluster.brokers, f"{DATASET}.with_changes", PARTITIONS, self.source.history)
 
     def play(self, rounds: int) -> None:
         faults = {
@@ -72,6 +75,7 @@ class Rounds:
                 self.source.edit()
                 self.finish(self.random.choice(HOSTS))
                 self.judge.require_fold_equals_view()
+                self.changes_judge.require_fold_equals_view()
                 self.tally["comparisons of topic and view"] += 1
             print(f"round {number}: {name} ({time.monotonic() - started:.1f} s)", flush=True)
 
@@ -132,17 +136,17 @@ class Rounds:
 
         Until a run has finished there is no run record, so a host with no state holds its deletes. They are released.
         """
-        hold = None
         for _ in range(ATTEMPTS):
-            started, run = time.monotonic(), self.start(host, release=hold)
+            started, run = time.monotonic(), self.start(host)
             if self.end(run) == 0:
                 self.run_seconds = min(time.monotonic() - started, 3)
                 return
-            hold = run.hold()
+            if hold := run.hold():
+                self.end(self.start(host, release=hold))
             self.tally["holds released" if hold else "undisturbed runs that failed and were repeated"] += 1
         raise ChaosError(f"{ATTEMPTS} runs in a row have failed; see {run.log.name}")
 
-    def start(self, host: str, step: str = "", release: str | None = None) -> Run:
+    def start(self, host: str, step: str = "", release: Hold | None = None) -> Run:
         self.runs.append(Run(self.cluster.folder, host, step, release))
         return self.runs[-1]
 
@@ -171,8 +175,10 @@ def main(rounds: int, seed: int, first_port: int) -> None:
     shutil.rmtree(cluster.folder)
     for what, count in sorted(game.tally.items()):
         print(f"{count:6}  {what}")
-    ops = ", ".join(f"{count} {op}" for op, count in sorted(game.judge.ops.items()))
-    print(f"{game.judge.ops.total():6}  records ({ops}), none repeated or false")
+    ops = game.judge.ops + game.changes_judge.ops
+    counts = ", ".join(f"{count} {op}" for op, count in sorted(ops.items()))
+    print(f"{ops.total():6}  records ({counts}), none repeated or false")
+    print(f"{game.changes_judge.changes:6}  change records, each once and with the right `before`")
     print(f"Passed in {time.monotonic() - started:.0f} s")
 
 

@@ -7,21 +7,27 @@ import subprocess
 import time
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from cluster import PATIENCE_SECONDS, ChaosError, wait_for
 
-# A round has about 60 changes, so a run has several transactions.
+# A round has about 60 changes in each of two views, so a run has several transactions.
 COMMIT_EVERY = 15
 STEPS = ["fenced", "recovered", "censused", "mirror-written", "saved"]
-REPEATED_STEPS = {"sent": 40, "committing": 3, "committed": 3}
+REPEATED_STEPS = {"sent": 80, "committing": 6, "committed": 6}
 # How long a run goes on after its step, at most: about one commit.
 OVERRUN_SECONDS = 0.1
 
 numbers = itertools.count(1)
 
 
+class Hold(NamedTuple):
+    view: str
+    id: str
+
+
 class Run:
-    def __init__(self, folder: Path, host: str, step: str = "", release: str | None = None) -> None:
+    def __init__(self, folder: Path, host: str, step: str = "", release: Hold | None = None) -> None:
         number = next(numbers)
         self.log, self.pause_file = folder / f"run-{number}.log", folder / f"run-{number}.paused"
         environment = {
@@ -33,16 +39,16 @@ class Run:
         with self.log.open("wb") as log:
             command = [os.path.abspath(os.environ["VIEWTIDE_BIN"]), "sync"]
             if release:
-                command += ["t", "--release", release]
+                command += [release.view, "--release", release.id]
             self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
 
     def has_ended(self) -> bool:
         return self.process.poll() is not None
 
-    def hold(self) -> str | None:
-        """The id of the deletes that the run has held, if it has."""
-        found = re.search(r"--release (\w+)", self.log.read_text())
-        return found[1] if found else None
+    def hold(self) -> Hold | None:
+        """The first view's deletes that the run has held, if it has held any."""
+        found = re.search(r"sync (\w+) --release (\w+)", self.log.read_text())
+        return Hold(found[1], found[2]) if found else None
 
     def pass_step(self, random: Random) -> None:
         """Returns just as the run leaves its step or a moment later, or when it has ended without reaching it."""

@@ -10,6 +10,7 @@ from cluster import ChaosError
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from judge import Judge
+
 from source import History, Version
 
 BROKERS = os.environ["VIEWTIDE_BROKERS"]
