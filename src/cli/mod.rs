@@ -2,6 +2,7 @@
 
 mod add;
 mod args;
+mod change_line;
 mod check;
 mod completions;
 mod context;

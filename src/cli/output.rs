@@ -24,6 +24,10 @@ impl Output {
         Self { json, log_format, verbose, has_led_with_trouble: AtomicBool::new(false) }
     }
 
+    pub(super) fn is_json(&self) -> bool {
+        self.json
+    }
+
     /// Whether neither the result nor the log is meant for a program.
     pub(super) fn is_for_people(&self) -> bool {
         !self.json && self.log_format == LogFormat::Text

@@ -12,13 +12,19 @@ use crate::model::{KeyFormat, Registry, Result, TopicSpec, View};
 pub(super) struct Decoders<'a> {
     services: &'a Services<'a>,
     view: &'a View,
+    /// The view's data topic or its changes topic.
+    topic: &'a TopicSpec,
     /// For each schema id seen so far, its decoder or the reason why it has none.
     by_schema_id: HashMap<u32, Result<Decoder, String>>,
 }
 
 impl<'a> Decoders<'a> {
     pub(super) fn new(services: &'a Services<'a>, view: &'a View) -> Self {
-        Self { services, view, by_schema_id: HashMap::new() }
+        Self::of_topic(services, view, &view.topic)
+    }
+
+    pub(super) fn of_topic(services: &'a Services<'a>, view: &'a View, topic: &'a TopicSpec) -> Self {
+        Self { services, view, topic, by_schema_id: HashMap::new() }
     }
 
     /// The outer error means that the registry failed. The inner one says why this one record cannot be decoded.
@@ -32,7 +38,7 @@ impl<'a> Decoders<'a> {
         };
         let decoder = match self.by_schema_id.entry(id) {
             Entry::Occupied(cached) => cached.into_mut(),
-            Entry::Vacant(vacant) => vacant.insert(fetch_decoder(self.services, &subject(&self.view.topic), id)?),
+            Entry::Vacant(vacant) => vacant.insert(fetch_decoder(self.services, &subject(self.topic), id)?),
         };
         match decoder {
             Ok(decoder) => Ok(decoder.decode(bytes).map_err(|error| error.fact().to_owned())),

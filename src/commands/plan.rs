@@ -33,6 +33,9 @@ pub(crate) struct ViewPlan {
     pub topic: String,
     pub status: Status,
     pub creates_topic: bool,
+    /// The changes topic, if a run would create it. It is listed in the plan's `topics_to_create`.
+    #[serde(skip)]
+    new_changes_topic: Option<String>,
     pub registers: Vec<String>,
     pub watermark: Option<String>,
     /// The lowest cursor of the window.
@@ -104,6 +107,7 @@ pub(crate) fn plan(
     let topics_to_create = probed.kafka.as_ref().ok().map(|kafka| {
         let new_views = views.iter().filter(|view| view.creates_topic);
         let mut topics: Vec<_> = new_views.map(|view| view.topic.clone()).collect();
+        topics.extend(views.iter().filter_map(|view| view.new_changes_topic.clone()));
         if probed.runs_topic.is_none() {
             topics.push(kafka.runs_topic().name);
         }
@@ -137,6 +141,12 @@ impl ViewPlan {
         let resolved = ResolvedView::new(view, description.clone())?;
         let mut dry_run = probed.dry_run(view)?;
         self.creates_topic = probed.kafka.is_ok() && dry_run.topic.real.is_none();
+        if let Ok(kafka) = probed.kafka
+            && let Some(changes) = &view.changes
+            && !kafka.has_topic(changes)?
+        {
+            self.new_changes_topic = Some(changes.name.clone());
+        }
 
         dry_run.topic.reads_records = false;
         let preview = dry_run.preview(&description, options)?;

@@ -10,7 +10,7 @@ use super::services::{Services, state_of};
 use super::turns::concurrently;
 use crate::config::Config;
 use crate::consumers::{Endpoints, KafkaLogin, RegistryEndpoint, connect, flink};
-use crate::encode::{KeyCodec, ValueCodec};
+use crate::encode::{ChangeEncoder, KeyCodec, ValueCodec};
 use crate::kafka::effective_property;
 use crate::model::{Error, KeyFormat, RecordLayout, ResolvedView, Result, Source, ValueFormat, View};
 use crate::sync::SchemaHistory;
@@ -133,6 +133,13 @@ fn write_avro_schemas(resolved: &ResolvedView, record_name: &str, dir: &Path) ->
     if view.value_format == ValueFormat::Avro {
         let schema = ValueCodec::schema_named(record_name, resolved);
         files.push(write_schema(dir, view.topic.value_subject(), &schema)?);
+    }
+    let Some(changes) = &view.changes else { return Ok(files) };
+    if let Some(schema) = ChangeEncoder::key_schema(resolved) {
+        files.push(write_schema(dir, changes.key_subject(), &schema)?);
+    }
+    if view.value_format == ValueFormat::Avro {
+        files.push(write_schema(dir, changes.value_subject(), &ChangeEncoder::schema(resolved, record_name))?);
     }
     Ok(files)
 }

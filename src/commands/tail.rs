@@ -1,12 +1,13 @@
 //! `tail`: a topic's records, decoded.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::decoders::Decoders;
 use super::services::Services;
-use crate::model::{Error, KeyId, Record, Result, Topic, View};
+use crate::kafka::KafkaTopic;
+use crate::model::{Error, KeyId, Record, Result, Topic, TopicSpec, View};
 use crate::state::{ExternalSorter, SortedByKey};
 
 #[derive(Clone, Debug, Default)]
@@ -16,46 +17,100 @@ pub(crate) struct Request {
     pub fold: bool,
 }
 
-#[derive(Serialize)]
-struct Event<'a> {
-    topic: &'a str,
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Event {
+    topic: String,
     partition: usize,
     offset: i64,
     timestamp: Option<Timestamp>,
     op: Option<String>,
     run: Option<String>,
-    key: Value,
+    pub key: Value,
     /// `null` for a tombstone; absent, with `error` beside it, if it cannot be decoded.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub value: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
+    pub error: Option<String>,
 }
 
-/// Passes each event to `emit` as a line of JSON.
-pub(crate) fn tail(
-    services: &Services<'_>,
-    view: &View,
-    request: &Request,
-    emit: &mut dyn FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
+/// Keeps a `null` apart from an absent field.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+type Emit<'a> = &'a mut dyn FnMut(&Event) -> Result<()>;
+
+/// The records of a view's data topic.
+pub(crate) fn tail(services: &Services<'_>, view: &View, request: &Request, emit: Emit<'_>) -> Result<()> {
     if let Some(key) = &request.key {
         require_every_part(view, key)?;
     }
     let (topic, _) = services.existing_topic(view)?;
-    let bounds = topic.bounds()?;
     let mut decoders = Decoders::new(services, view);
+    read(&topic, request, &mut |record| view_event(&view.topic, record, request, &mut decoders), emit)
+}
+
+/// The records of a view's changes topic.
+pub(crate) fn tail_changes(services: &Services<'_>, view: &View, request: &Request, emit: Emit<'_>) -> Result<()> {
+    let Some(spec) = &view.changes else {
+        return Err(Error::config(format!("the view {} has no changes topic", view.name))
+            .remedy(format!("set changes = true under [views.{}]", view.name)));
+    };
+    if let Some(key) = &request.key {
+        require_every_part(view, key)?;
+    }
+    let topic = existing_topic(services, spec)?;
+    let mut decoders = Decoders::of_topic(services, view, spec);
+    read(&topic, request, &mut |record| view_event(spec, record, request, &mut decoders), emit)
+}
+
+/// The records of the runs topic or the groups topic, which are JSON under a text key. With `keys`, only theirs.
+pub(crate) fn tail_announcements(
+    services: &Services<'_>,
+    spec: &TopicSpec,
+    keys: Option<Vec<&str>>,
+    request: &Request,
+    emit: Emit<'_>,
+) -> Result<()> {
+    let mut decode = |record: &Record<'_>| {
+        let key = String::from_utf8_lossy(record.key.unwrap_or_default());
+        if keys.as_ref().is_some_and(|keys| !keys.contains(&key.as_ref())) {
+            return Ok(None);
+        }
+        let value = match record.value {
+            Some(bytes) => serde_json::from_slice(bytes).map_err(|_| "it is not JSON".to_owned()),
+            None => Ok(Value::Null),
+        };
+        Ok(Some(event(spec, record, key.into(), value)))
+    };
+    read(&existing_topic(services, spec)?, request, &mut decode, emit)
+}
+
+fn existing_topic(services: &Services<'_>, spec: &TopicSpec) -> Result<KafkaTopic> {
+    let kafka = services.kafka()?;
+    if !kafka.has_topic(spec)? {
+        let fact = format!("the topic {} does not exist", spec.name);
+        return Err(Error::refused(fact).remedy("run `viewtide sync` first"));
+    }
+    Ok(kafka.topic(spec))
+}
+
+/// `decode` returns `None` for a record that is not wanted.
+fn read(
+    topic: &KafkaTopic,
+    request: &Request,
+    decode: &mut dyn FnMut(&Record<'_>) -> Result<Option<Event>>,
+    emit: Emit<'_>,
+) -> Result<()> {
+    let bounds = topic.bounds()?;
     let mut folded = ExternalSorter::new(&std::env::temp_dir());
     let mut visit = |record: &Record<'_>| {
-        let key = decoders.key(record.key)?;
-        if request.key.as_ref().is_some_and(|wanted| !is_key(&key, wanted)) {
-            return Ok(());
-        }
-        let line = serde_json::to_vec(&event(view, record, key, &mut decoders)?).map_err(Error::unavailable)?;
+        let Some(event) = decode(record)? else { return Ok(()) };
         if !request.fold {
-            return emit(&line);
+            return emit(&event);
         }
-        folded.push_with_value(KeyId::new(0, record.key.unwrap_or_default()), record.value.is_some(), &[], &line)
+        let json = serde_json::to_vec(&event).map_err(Error::unavailable)?;
+        folded.push_with_value(KeyId::new(0, record.key.unwrap_or_default()), record.value.is_some(), &[], &json)
     };
     if request.follow {
         return topic.follow(&Vec::from_iter(bounds.iter().map(|log| log.start)), &mut visit);
@@ -65,20 +120,34 @@ pub(crate) fn tail(
     while let Some((_, last)) = last_records.next()? {
         let is_live = last.payload;
         if is_live {
-            emit(last.value)?;
+            emit(&serde_json::from_slice(last.value).map_err(Error::unavailable)?)?;
         }
     }
     Ok(())
 }
 
-fn event<'a>(view: &'a View, record: &Record<'_>, key: Value, decoders: &mut Decoders<'_>) -> Result<Event<'a>> {
-    let text = |header: Option<&[u8]>| header.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+/// `None` if the request is for another key.
+fn view_event(
+    topic: &TopicSpec,
+    record: &Record<'_>,
+    request: &Request,
+    decoders: &mut Decoders<'_>,
+) -> Result<Option<Event>> {
+    let key = decoders.key(record.key)?;
+    if request.key.as_ref().is_some_and(|wanted| !is_key(&key, wanted)) {
+        return Ok(None);
+    }
     let value = match record.value {
         Some(bytes) => decoders.value(bytes)?,
         None => Ok(Value::Null),
     };
-    Ok(Event {
-        topic: &view.topic.name,
+    Ok(Some(event(topic, record, key, value)))
+}
+
+fn event(topic: &TopicSpec, record: &Record<'_>, key: Value, value: Result<Value, String>) -> Event {
+    let text = |header: Option<&[u8]>| header.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    Event {
+        topic: topic.name.clone(),
         partition: record.partition,
         offset: record.offset,
         timestamp: record.timestamp_ms.and_then(|ms| Timestamp::from_millisecond(ms).ok()),
@@ -87,7 +156,7 @@ fn event<'a>(view: &'a View, record: &Record<'_>, key: Value, decoders: &mut Dec
         key,
         error: value.as_ref().err().cloned(),
         value: value.ok(),
-    })
+    }
 }
 
 /// A key with too few parts would match nothing, which would look as if the topic lacked it.
@@ -112,12 +181,21 @@ fn require_every_part(view: &View, typed: &str) -> Result<()> {
 
 /// A composite key may be typed as its JSON, as a JSON array of its parts, or as its parts with commas between.
 fn is_key(key: &Value, wanted: &str) -> bool {
-    let parts: Vec<_> = match key {
+    key_text(key) == wanted
+        || wanted.parse::<Value>().is_ok_and(|json| json == *key || json == Value::Array(key_parts(key)))
+}
+
+/// A key as `--key` takes it, with commas between its parts.
+pub(crate) fn key_text(key: &Value) -> String {
+    let texts: Vec<_> =
+        key_parts(key).iter().map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)).collect();
+    texts.join(",")
+}
+
+fn key_parts(key: &Value) -> Vec<Value> {
+    match key {
         Value::Object(fields) => fields.values().cloned().collect(),
         Value::Array(parts) => parts.clone(),
         single => vec![single.clone()],
-    };
-    let texts: Vec<_> =
-        parts.iter().map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)).collect();
-    texts.join(",") == wanted || wanted.parse::<Value>().is_ok_and(|json| json == *key || json == Value::Array(parts))
+    }
 }

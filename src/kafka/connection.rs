@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::Cluster;
-use super::native;
 use super::topic::KafkaTopic;
-use crate::model::{GoogleTokens, KafkaSettings, Result, TopicInfo, TopicSpec, View};
+use super::{drift, native};
+use crate::model::{Error, GoogleTokens, KafkaSettings, Result, TopicInfo, TopicSpec, View};
 
 /// One run's access to the cluster. Clones share one admin client and what is known of the cluster's health.
 #[derive(Clone)]
@@ -42,6 +42,25 @@ impl Kafka {
     /// The same, for a run that writes the view's changes topic too.
     pub(crate) fn topic_with_changes(&self, view: &View) -> KafkaTopic {
         KafkaTopic::new(Arc::clone(&self.cluster), view.topic.clone(), view.changes.clone())
+    }
+
+    pub(crate) fn has_topic(&self, spec: &TopicSpec) -> Result<bool> {
+        Ok(self.cluster.bounds_if_exists(&spec.name)?.is_some())
+    }
+
+    /// Fails if the principal may not write an existing topic.
+    pub(crate) fn check_write(&self, spec: &TopicSpec) -> Result<()> {
+        if !self.cluster.denied_operations(&spec.name)?.contains(&"Write") {
+            return Ok(());
+        }
+        Err(Error::denied(format!("not authorized to write the topic {}", spec.name))
+            .remedy("grant viewtide's Kafka principal Write on the topic; docs/security.md lists the ACLs"))
+    }
+
+    /// How an existing changes topic differs from the one that the config would create.
+    pub(crate) fn advice_on_changes_topic(&self, spec: &TopicSpec) -> Result<Option<Error>> {
+        let Some(description) = self.cluster.describe(&spec.name)? else { return Ok(None) };
+        Ok(drift::changes_advice(spec, &description, &self.cluster.settings().brokers))
     }
 
     /// Returns `None` if the topic is missing, and fails if it is not compacted.

@@ -6,9 +6,16 @@ use super::description::{
 use crate::model::{Error, TopicSpec};
 
 pub(super) fn advice(spec: &TopicSpec, topic: &TopicDescription, brokers: &str) -> Vec<Error> {
-    let advice =
-        [other_partitions(spec, topic), unapplied_config(spec, topic, brokers), weak_defaults(spec, topic, brokers)];
+    let unapplied = unapplied_config(spec, topic, brokers, "`topic_config`");
+    let advice = [other_partitions(spec, topic), unapplied, weak_defaults(spec, topic, brokers)];
     advice.into_iter().flatten().collect()
+}
+
+/// A changes topic's other settings, such as its size limit, may well differ from its data topic's.
+pub(super) fn changes_advice(spec: &TopicSpec, topic: &TopicDescription, brokers: &str) -> Option<Error> {
+    let mut wanted = spec.clone();
+    wanted.config.retain(|key, _| key == "retention.ms");
+    unapplied_config(&wanted, topic, brokers, "`changes_retention`")
 }
 
 fn other_partitions(spec: &TopicSpec, topic: &TopicDescription) -> Option<Error> {
@@ -22,7 +29,8 @@ fn other_partitions(spec: &TopicSpec, topic: &TopicDescription) -> Option<Error>
     ))
 }
 
-fn unapplied_config(spec: &TopicSpec, topic: &TopicDescription, brokers: &str) -> Option<Error> {
+/// `setting` is the key of the config that `spec.config` comes from.
+fn unapplied_config(spec: &TopicSpec, topic: &TopicDescription, brokers: &str, setting: &str) -> Option<Error> {
     let mut differences = Vec::new();
     let mut changes = Vec::new();
     for (key, wanted) in &spec.config {
@@ -36,7 +44,7 @@ fn unapplied_config(spec: &TopicSpec, topic: &TopicDescription, brokers: &str) -
     if changes.is_empty() {
         return None;
     }
-    let fact = format!("the topic {} differs from `topic_config`, which applies only to a new topic", spec.name);
+    let fact = format!("the topic {} differs from {setting}, which applies only to a new topic", spec.name);
     let command = alter_command(brokers, &spec.name, &changes);
     Some(Error::refused(fact).detail(differences.join("; ")).remedy(format!("run `{command}`")))
 }

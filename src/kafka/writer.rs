@@ -308,6 +308,14 @@ impl Writer {
         {
             cause = failure;
         }
+        // A transaction that is refused one of its topics fails as a whole, and librdkafka does not say which it was.
+        if cause.code == Code::TopicAuthorizationFailed
+            && topic != self.runs.name
+            && let Some(changes) = &self.changes
+        {
+            let either = format!("{} or its changes topic {}", self.data.name, changes.name);
+            return self.shared.health.redact(cause).to_error(writing(&either));
+        }
         // A writer is fenced off its data topic, even while it writes to another.
         let topic = if cause.is_fenced() { &self.data.name } else { topic };
         self.shared.health.redact(cause).to_error(writing(topic))

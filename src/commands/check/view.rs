@@ -7,7 +7,7 @@ use super::setup;
 use crate::bigquery::{BigQuery, Forecast};
 use crate::commands::dry_run::Probed;
 use crate::commands::plan;
-use crate::model::{Description, Error, Options, ResolvedView, Source, View};
+use crate::model::{Description, Error, Options, ResolvedView, Source, TopicSpec, View};
 use crate::registry::SchemaRegistry;
 use crate::sync::Preview;
 
@@ -30,7 +30,9 @@ impl ViewCheck {
         if has_transactions && let Ok(kafka) = probed.kafka {
             check.findings.require(kafka.check_transactions(&view.topic));
         }
-        let is_topic_usable = check.check_topic(probed, view);
+        let is_data_topic_usable = check.check_topic(probed, view);
+        let is_changes_topic_usable = check.check_changes_topic(probed, view);
+        let is_topic_usable = is_data_topic_usable && is_changes_topic_usable;
         if let Some(bigquery) = bigquery {
             check.check_source(probed, bigquery, view, is_topic_usable);
         }
@@ -52,6 +54,26 @@ impl ViewCheck {
             return false;
         }
         self.findings.require(kafka.check_no_foreign_transaction(&view.topic));
+        true
+    }
+
+    /// Returns whether a run could use the view's changes topic or create it, or whether the view has none.
+    fn check_changes_topic(&mut self, probed: &Probed<'_>, view: &View) -> bool {
+        let Some(spec) = &view.changes else { return true };
+        let Ok(kafka) = probed.kafka else { return false };
+        // A problem with the data topic has been reported already.
+        let Ok(data) = kafka.describe(&view.topic) else { return false };
+        let partitions = data.map_or(view.topic.partitions as usize, |data| data.partitions);
+        let Some(existing) = self.findings.require(kafka.describe_changes(spec, partitions)) else { return false };
+        if existing.is_none() {
+            let spec = TopicSpec { partitions: partitions as i32, ..spec.clone() };
+            return setup::check_topic_creation(kafka, &spec, &mut self.findings);
+        }
+        if let Some(advice) = self.findings.require(kafka.advice_on_changes_topic(spec)) {
+            self.findings.advice.extend(advice);
+        }
+        // No run reads this topic.
+        self.findings.require(kafka.check_write(spec));
         true
     }
 
