@@ -13,6 +13,7 @@ tests:
       - { series: 'viewtide_last_run_failed{view="busy"}', values: 1 1 1 0+0x1200 }
       - { series: 'viewtide_waiting_for_source{view="busy"}', values: 1+0x24 0+0x1200 }
       - { series: 'viewtide_deletes_held{view="busy"}', values: 0+0x1200 }
+      - { series: 'viewtide_updates_held{view="busy"}', values: 0+0x1200 }
       - { series: 'viewtide_rows_skipped{view="busy"}', values: 0+0x1200 }
       - { series: 'viewtide_drifted_keys{view="busy"}', values: 0+0x1200 }
       - { series: viewtide_config_valid, values: 1 0 1+0x1200 }
@@ -32,6 +33,7 @@ tests:
       - { series: 'viewtide_last_run_failed{view="stale"}', values: 1+0x1200 }
       - { series: 'viewtide_waiting_for_source{view="stale"}', values: 1+0x1200 }
       - { series: 'viewtide_deletes_held{view="t"}', values: 150+0x1200 }
+      - { series: 'viewtide_updates_held{view="t"}', values: 900+0x1200 }
       - { series: 'viewtide_rows_skipped{view="t"}', values: 2+0x1200 }
       - { series: 'viewtide_drifted_keys{view="t"}', values: 3+0x1200 }
     promql_expr_test:
@@ -43,6 +45,7 @@ tests:
           - { labels: '{alertname="ViewtideSourceLate"}', value: 1 }
           - { labels: '{alertname="ViewtideSourceStopped"}', value: 1 }
           - { labels: '{alertname="ViewtideDeletesHeld", view="t"}', value: 1 }
+          - { labels: '{alertname="ViewtideUpdatesHeld", view="t"}', value: 1 }
           - { labels: '{alertname="ViewtideRowsSkipped", view="t"}', value: 1 }
           - { labels: '{alertname="ViewtideDrift", view="t"}', value: 1 }
 

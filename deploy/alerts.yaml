@@ -77,6 +77,13 @@ groups:
         annotations:
           summary: "{{ $labels.view }} holds {{ $value }} deletes for approval"
 
+      - alert: ViewtideUpdatesHeld
+        # Held deletes stop only themselves. Held updates stop the whole view, and its runs still count as finished.
+        expr: viewtide_updates_held > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.view }} holds {{ $value }} updates for approval, and sends nothing until then"
+
       - alert: ViewtideRowsSkipped
         expr: viewtide_rows_skipped > 0
         labels: { severity: warning }

@@ -10,6 +10,7 @@ use super::context::Context;
 use super::exit::Exit;
 use super::format::{Table, bytes, count, known_bytes};
 use super::options::ViewSelection;
+use super::reports::held;
 use crate::commands::history::history;
 use crate::model::{LedgerEntry, Result, printable};
 
@@ -81,7 +82,7 @@ fn table(runs: &[LedgerEntry]) -> String {
             count(report.created),
             count(report.updated),
             count(report.deleted),
-            count(report.deletes_held),
+            held(report.deletes_held, report.updates_held),
             count(report.skipped),
             bytes(report.bytes_billed),
         ]);
@@ -94,13 +95,13 @@ fn details(entry: &LedgerEntry) -> Vec<String> {
         Some(cursor) => format!("from {cursor}"),
         None => "every row".to_owned(),
     };
+    let census = if entry.report.censused { count(entry.census) } else { "not taken".to_owned() };
     let mut lines = vec![
         format!("run: {}", entry.run),
         format!("range: {range}"),
         format!(
-            "rows: replayed {}, census {}, stragglers {}, pulled {}, unchanged {}",
+            "rows: replayed {}, census {census}, stragglers {}, pulled {}, unchanged {}",
             count(entry.replayed),
-            count(entry.census),
             count(entry.stragglers),
             count(entry.report.pulled),
             count(entry.report.unchanged),
@@ -109,6 +110,9 @@ fn details(entry: &LedgerEntry) -> Vec<String> {
         format!("last offset by partition: {}", pairs(&entry.offsets)),
         format!("schema ids: key {}, value {}", schema_id(entry.key_schema_id), schema_id(entry.value_schema_id)),
     ];
+    if !entry.changes_offsets.is_empty() {
+        lines.push(format!("last offset of the changes topic by partition: {}", pairs(&entry.changes_offsets)));
+    }
     for job in &entry.jobs {
         let id = job.id.as_deref().unwrap_or("not started");
         let estimated = known_bytes(job.bytes_estimated, job.bytes_unknown);

@@ -52,7 +52,8 @@ fn sums(reports: &[&Report]) -> [String; 8] {
     ]
 }
 
-fn held(deletes: u64, updates: u64) -> String {
+/// The cell of a table's `held` column.
+pub(super) fn held(deletes: u64, updates: u64) -> String {
     let mut kinds = Vec::new();
     for (number, noun) in [(deletes, "delete"), (updates, "update")] {
         if number > 0 {

@@ -9,6 +9,7 @@ use super::context::Context;
 use super::exit::Exit;
 use super::format::{Table, count, group_by_message};
 use super::options::ViewSelection;
+use super::reports::held;
 use super::summary::{summary, urgency};
 use crate::commands::status::{AgeLimits, StatusReport, ViewStatus, status};
 use crate::model::{Result, Status, printable};
@@ -75,7 +76,7 @@ fn row(view: &ViewStatus, now: Timestamp) -> [String; 8] {
         or_dash(state.watermark_moved_at.map(|time| ago(time, now) + idle)),
         or_dash(state.last_verify.as_ref().map(|verified| ago(verified.at, now))),
         or_dash(state.keys.map(count)),
-        count(state.deletes_held),
+        held(state.deletes_held, state.updates_held),
     ]
 }
 

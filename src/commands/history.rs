@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::services::state_of;
 use super::turns::concurrently;
@@ -13,7 +14,18 @@ use crate::model::{LedgerEntry, Result, View};
 #[derive(Serialize)]
 pub(crate) struct History {
     /// Newest first.
+    #[serde(serialize_with = "with_whole_reports")]
     pub runs: Vec<LedgerEntry>,
+}
+
+/// The ledger leaves these two fields out where they have their usual values. A script should not need to know those.
+fn with_whole_reports<S: Serializer>(runs: &[LedgerEntry], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(runs.iter().map(|entry| {
+        let mut fields = json!(entry);
+        fields["censused"] = entry.report.censused.into();
+        fields["updates_held"] = entry.report.updates_held.into();
+        fields
+    }))
 }
 
 /// Each view's newest `limit` runs. With `id_prefix`, only the runs whose id starts with it.

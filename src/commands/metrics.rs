@@ -30,7 +30,7 @@ struct GaugeDefinition {
     value: fn(&ViewMetrics) -> Option<i64>,
 }
 
-const GAUGES: [GaugeDefinition; 12] = [
+const GAUGES: [GaugeDefinition; 13] = [
     GaugeDefinition {
         name: "last_success_timestamp_seconds",
         help: "When a run last finished; 0 if none has",
@@ -71,6 +71,11 @@ const GAUGES: [GaugeDefinition; 12] = [
         name: "deletes_held",
         help: "Vanished keys whose tombstones wait for approval",
         value: |view| view.state.deletes_held.try_into().ok(),
+    },
+    GaugeDefinition {
+        name: "updates_held",
+        help: "Updates that exceed max_update_percent and wait for approval",
+        value: |view| view.state.updates_held.try_into().ok(),
     },
     GaugeDefinition {
         name: "rows_skipped",

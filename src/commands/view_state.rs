@@ -28,6 +28,8 @@ pub(crate) struct ViewState {
     pub watermark_moved_at: Option<Timestamp>,
     pub keys: Option<u64>,
     pub deletes_held: u64,
+    /// What the update guard held in the newest run that finished.
+    pub updates_held: u64,
     pub skipped: u64,
     pub last_success_at: Option<Timestamp>,
     /// The newest failure, even if a run has succeeded since.
@@ -133,6 +135,7 @@ impl ViewState {
 
         if let Some(success) = successes(runs).next() {
             let report = &success.entry.report;
+            state.updates_held = report.updates_held;
             state.skipped = report.skipped;
             state.attention = (report.status == Status::Attention).then(|| report.clone());
         }

@@ -139,3 +139,17 @@ fn among_300_views_the_one_that_failed_is_on_the_first_screen() {
     assert_eq!(browser.eval("document.querySelector('li').getBoundingClientRect().bottom < innerHeight"), true);
     serving.stop();
 }
+
+#[test]
+fn the_page_shows_held_updates_with_the_command_that_allows_them() {
+    let scene = Scene::new(&["t"], "");
+    scene.fill("t", 0..20, 1);
+    scene.config(&format!("api_token = '{TOKEN}'\nviews.t.max_update_percent = 10"));
+    scene.sync().ok();
+    scene.edit("UPDATE t SET note = 'changed'");
+    scene.sync().exits(3);
+    let page = Serving::start(&scene).get("").unwrap();
+    for text in ["class=\"held\"", "20 updates are held", "viewtide sync t --allow-updates"] {
+        assert!(page.contains(text), "{text} is not in {page}");
+    }
+}

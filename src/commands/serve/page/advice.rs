@@ -33,6 +33,9 @@ pub(super) fn advice_for(view: &str, concern: &Concern) -> Option<Advice> {
                 commands.push(command("held"));
                 commands.push(format!("{} --release {hold}", command("sync")));
             }
+            if report.updates_held > 0 {
+                commands.push(command("sync") + " --allow-updates");
+            }
             if commands.is_empty() || report.skipped > 0 {
                 commands.push(command("status"));
             }
@@ -49,6 +52,10 @@ fn attention(report: &Report) -> String {
     let mut lines = Vec::new();
     if report.deletes_held > 0 {
         lines.push(format!("{} deletes are held; release them if those rows are really gone", report.deletes_held));
+    }
+    if report.updates_held > 0 {
+        let count = report.updates_held;
+        lines.push(format!("{count} updates are held, and nothing is sent; allow them if those rows really changed"));
     }
     if report.skipped > 0 {
         lines.push(format!("{} row(s) cannot be sent, and were skipped", report.skipped));

@@ -115,7 +115,7 @@ fn health(view: &ViewStatus, is_running: bool) -> Health {
     let has_never_run = matches!(view.reasons[..], [Concern::NeverRun]);
     if view.status == Status::Failed {
         Health::Failed
-    } else if view.state.deletes_held > 0 {
+    } else if view.state.deletes_held > 0 || view.state.updates_held > 0 {
         Health::Held
     } else if view.status == Status::Attention && !has_never_run {
         Health::Attention
