@@ -6,6 +6,7 @@
 mod support;
 
 mod brokers;
+mod changes;
 mod check;
 mod daily;
 mod day_cost;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::RecordField;
+use apache_avro::schema::{NamesRef, RecordField, ResolvedSchema};
 use apache_avro::types::Value as Avro;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
@@ -39,16 +39,21 @@ pub(crate) fn decode(framed: &[u8]) -> Option<Value> {
     let mut body = &framed[5..];
     let value = GenericDatumReader::builder(&schema).build().unwrap().read_value(&mut body).unwrap();
     assert!(body.is_empty(), "{} bytes follow the record", body.len());
-    Some(to_json(value, &schema))
+    Some(to_json(value, &schema, ResolvedSchema::new(&schema).unwrap().get_names()))
 }
 
-fn to_json(value: Avro, schema: &Schema) -> Value {
+fn to_json(value: Avro, schema: &Schema, names: &NamesRef<'_>) -> Value {
     match (value, schema) {
-        (Avro::Union(branch, value), Schema::Union(union)) => to_json(*value, &union.variants()[branch as usize]),
-        (Avro::Array(items), Schema::Array(array)) => items.into_iter().map(|v| to_json(v, &array.items)).collect(),
+        (value, Schema::Ref { name }) => to_json(value, names[name], names),
+        (Avro::Union(branch, value), Schema::Union(union)) => {
+            to_json(*value, &union.variants()[branch as usize], names)
+        }
+        (Avro::Array(items), Schema::Array(array)) => {
+            items.into_iter().map(|v| to_json(v, &array.items, names)).collect()
+        }
         (Avro::Record(values), Schema::Record(record)) => {
             let fields = values.into_iter().zip(&record.fields);
-            fields.map(|((_, value), field)| (column_name(field), to_json(value, &field.schema))).collect()
+            fields.map(|((_, value), field)| (column_name(field), to_json(value, &field.schema, names))).collect()
         }
         (Avro::Decimal(decimal), Schema::Decimal(ty)) => {
             decimal_text(&Vec::try_from(decimal).unwrap(), ty.scale).into()

@@ -135,6 +135,12 @@ impl Topic {
     /// Deletes every record, which Kafka refuses while the policy is compaction alone.
     pub(crate) fn purge(&self) {
         self.alter(&[("cleanup.policy", "compact,delete")]);
+        self.delete_records();
+        self.alter(&[("cleanup.policy", "compact")]);
+    }
+
+    /// What `kafka-delete-records.sh` does with the offset -1 for each partition.
+    pub(crate) fn delete_records(&self) {
         let mut ends = TopicPartitionList::new();
         for partition in 0..self.partitions() {
             ends.add_partition_offset(&self.name, partition as i32, Offset::End).unwrap();
@@ -143,7 +149,6 @@ impl Topic {
             let outcome = block_on(clients().admin.delete_records(&ends, &options())).ok()?;
             outcome.elements().iter().all(|partition| partition.error().is_ok()).then_some(())
         });
-        self.alter(&[("cleanup.policy", "compact")]);
     }
 
     /// Writes one record as another program would: no transaction, no headers, Java's partitioner.

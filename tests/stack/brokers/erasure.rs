@@ -1,5 +1,7 @@
 //! "Erasing personal data" in docs/operations.md, step by step, down to the broker's files.
 
+use std::fs;
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -96,4 +98,48 @@ fn an_excluded_column_ends_in_no_segment_even_if_its_changes_were_ignored() {
     scene.sync_with("--resend").ok();
     let dump = wait_until_erased(&topic, &["secret-note-".to_owned()]);
     assert!(dump.contains(&secret("part", "k0")), "{dump}");
+}
+
+/// The bytes of every file in this folder and below it, as text.
+fn contents(folder: &Path) -> String {
+    let mut text = String::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            text += &contents(&path);
+        } else {
+            text += &String::from_utf8_lossy(&fs::read(&path).unwrap());
+        }
+    }
+    text
+}
+
+#[test]
+fn an_erased_value_or_row_leaves_the_changes_topic_and_the_state_and_never_returns_as_before() {
+    let scene = Scene::new(&["t"], "");
+    // With this many rows, two changes are too few for the mirror's files to be merged.
+    scene.fill("t", 0..500, 1);
+    scene.put("t", "newest=1@5");
+    scene.edit("UPDATE t SET note = 'secret-note-' || id || ';'");
+    scene.config("views.t.changes = true");
+    scene.sync().ok();
+    let secrets = [secret("note", "k1"), secret("note", "k2")];
+    let count_in = |text: &str| secrets.iter().filter(|secret| text.contains(*secret)).count();
+    let changes = scene.topic("t.changes");
+    let on_changes_topic = || count_in(&format!("{:?}", changes.events()));
+    let state = scene.path("state").join(scene.topic("t").name);
+
+    scene.edit("UPDATE t SET note = NULL WHERE id = 'k1'; DELETE FROM t WHERE id = 'k2'");
+    assert_eq!(scene.sync_with("t --resend --key k1").ok().report("t").sent(), (0, 1, 1));
+    assert_eq!((on_changes_topic(), count_in(&contents(&state))), (2, 2));
+
+    changes.delete_records();
+    fs::remove_dir_all(&state).unwrap();
+    // The data topic is not compacted yet, so this rebuild reads the old records too.
+    assert_eq!(scene.sync().ok().report("t").sent(), (0, 0, 0));
+    scene.put("t", "k1=7@6 k2=7@6");
+    scene.sync().ok();
+    assert_eq!(changes.ops(), ["u k1", "c k2"]);
+    assert_eq!((on_changes_topic(), count_in(&contents(&state))), (0, 0));
+    assert!(contents(&state).contains(&secret("note", "k3")), "this search cannot read the mirror");
 }
