@@ -1,102 +1,67 @@
-"""React to each change on a viewtide topic, and to the end of each run."""
+"""Open a ticket when a finding goes from open to fixed, or when an asset is retired. Each is opened exactly once."""
 
 import argparse
-import json
-from collections import deque
-from typing import Any
+import contextlib
+import sqlite3
 
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
-from confluent_kafka.schema_registry import SchemaRegistryClient
-from confluent_kafka.schema_registry.avro import AvroDeserializer
-from confluent_kafka.serialization import MessageField, SerializationContext, StringDeserializer
+from feed import Feed, Record
+
+GROUP = "security"
 
 
-def on_change(op: str, key: Any, row: Any) -> None:
-    """Your code goes here. After a crash it can see a change again, so make it idempotent."""
-    match op:
-        case "c":
-            print(f"created {key!r} {row!r}", flush=True)
-        case "u":
-            print(f"updated {key!r} {row!r}", flush=True)
-        case "d":
-            print(f"deleted {key!r}", flush=True)
-        case "r":
-            pass  # no news: a first load, or a row sent again
+def handle_batch(feed: Feed, batch: Record, db: sqlite3.Connection) -> None:
+    """Your code goes here. Both views have caught up, so one view's changes can be judged by the other's."""
+    retired_assets = set()
+    for asset_id, change in feed.changes(batch, "v_assets"):
+        if change["op"] == "d":
+            retired_assets.add(asset_id)
+            name = change["before"]["name"] if change["before"] else asset_id
+            open_ticket(db, batch, f"revoke the credentials of {name}")
+
+    for finding_id, change in feed.changes(batch, "v_findings"):
+        if not is_transition(change, "status", "open", "fixed"):
+            continue
+        asset_id = change["after"]["asset_id"]
+        # A finding that was closed because its asset has gone has no fix to verify.
+        if asset_id not in retired_assets:
+            open_ticket(db, batch, f"verify the fix of {finding_id} on {asset_id}")
 
 
-def on_run_finished(run: dict[str, Any]) -> None:
-    """Called once every change of the run has been handled."""
-    print(f"finished {run['run']} {run['status']}, {run['keys']} keys", flush=True)
+def is_transition(change: Record, column: str, old: str, new: str) -> bool:
+    # `before` is null if viewtide cannot tell the old row, as after another producer's record.
+    if column not in change["changed"] or change["before"] is None:
+        return False
+    return bool(change["before"][column] == old and change["after"][column] == new)
 
 
-class Service:
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.topic: str = args.topic
-        self.decode_value = AvroDeserializer(SchemaRegistryClient({"url": args.registry}))
-        self.decode_key = self.decode_value if args.avro_keys else StringDeserializer()
-        self.waiting_runs: deque[Message] = deque()
-        self.consumer = Consumer(
-            {
-                "bootstrap.servers": args.brokers,
-                "group.id": args.group,
-                "isolation.level": "read_committed",
-                "auto.offset.reset": "earliest",
-                "enable.auto.offset.store": False,  # an offset is stored only after its record was handled
-                "auto.commit.interval.ms": 1000,
-            }
-        )
-        self.consumer.subscribe([args.topic, args.runs_topic], on_revoke=lambda *_: self.waiting_runs.clear())
+def open_ticket(db: sqlite3.Connection, batch: Record, summary: str) -> None:
+    db.execute("INSERT INTO tickets (batch, summary) VALUES (?, ?)", (batch["batch"], summary))
 
-    def poll(self) -> None:
-        message = self.consumer.poll(0.5)
-        if message is None:
-            self.announce_finished_runs()
-        elif message.error():
-            raise KafkaException(message.error())
-        elif message.topic() == self.topic:
-            self.handle_change(message)
-        elif message.key() == self.topic.encode():
-            self.waiting_runs.append(message)
 
-    def handle_change(self, message: Message) -> None:
-        headers: dict[str, Any] = dict(message.headers() or [])
-        key = self.decode_key(message.key(), SerializationContext(self.topic, MessageField.KEY))
-        row = self.decode_value(message.value(), SerializationContext(self.topic, MessageField.VALUE))
-        on_change(headers["viewtide.op"].decode(), key, row)
-        self.consumer.store_offsets(message)
-
-    def announce_finished_runs(self) -> None:
-        # A run record is on another topic, so it can arrive before the changes that it sums up.
-        while self.waiting_runs:
-            run = json.loads(self.waiting_runs[0].value() or b"")
-            if not all(self.is_handled(int(partition), last) for partition, last in run["offsets"].items()):
-                return
-            on_run_finished(run)
-            self.consumer.store_offsets(self.waiting_runs.popleft())
-
-    def is_handled(self, partition: int, offset: int) -> bool:
-        """Asks the group, since another instance of this service may own the partition."""
-        [committed] = self.consumer.committed([TopicPartition(self.topic, partition)])
-        return committed.offset > offset
+def print_tickets(db: sqlite3.Connection, batch: Record) -> None:
+    for number, summary in db.execute("SELECT id, summary FROM tickets WHERE batch = ?", (batch["batch"],)):
+        print(f"ticket {number}: {summary}")
+    print(f"handled batch {batch['batch']}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brokers", required=True)
     parser.add_argument("--registry", required=True)
-    parser.add_argument("--group", default="event-service")
-    parser.add_argument("--avro-keys", action="store_true", help="for a view whose key has several columns")
-    parser.add_argument("topic")
-    parser.add_argument("runs_topic")
-    service = Service(parser.parse_args())
-    try:
-        while True:
-            service.poll()
-    except KeyboardInterrupt:
-        pass
-    finally:
-        service.consumer.close()
+    parser.add_argument("--db", required=True, help="the SQLite file that holds the tickets and the positions")
+    parser.add_argument("groups_topic")
+    args = parser.parse_args()
+
+    db = sqlite3.connect(args.db)
+    db.execute("CREATE TABLE IF NOT EXISTS tickets (id INTEGER PRIMARY KEY, batch, summary)")
+    feed = Feed(args.brokers, args.registry, db)
+    for batch in feed.complete_batches(args.groups_topic, GROUP):
+        handle_batch(feed, batch, db)
+        # The tickets and the positions are one transaction, so a kill at any point keeps both or neither.
+        db.commit()
+        print_tickets(db, batch)
 
 
 if __name__ == "__main__":
-    main()
+    with contextlib.suppress(KeyboardInterrupt):
+        main()
