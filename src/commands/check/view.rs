@@ -72,8 +72,12 @@ impl ViewCheck {
         if let Some(advice) = self.findings.require(kafka.advice_on_changes_topic(spec)) {
             self.findings.advice.extend(advice);
         }
-        // No run reads this topic.
-        self.findings.require(kafka.check_write(spec));
+        // A run reads this topic only to find the offsets for a group's record.
+        if probed.services.config.groups_of(&[view]).is_empty() {
+            self.findings.require(kafka.check_write(spec));
+        } else {
+            self.findings.require(kafka.check_read_and_write(spec));
+        }
         true
     }
 

@@ -59,6 +59,19 @@ fn a_groups_topic_that_may_only_be_read_is_named() {
     assert_named(&world, "Write on the topic");
 }
 
+#[test]
+fn a_changes_topic_must_be_readable_only_if_its_view_is_in_a_group() {
+    let world = world_with_acls_for_runs();
+    let changes = world.topic("events").name;
+    BROKER.grant(&changes, &[Acl::Create, Acl::DescribeConfigs, Acl::Write]);
+    BROKER.grant(&world.topic("viewtide_groups").name, &Acl::ALL);
+    world.set(&format!("views.t = {{ changes = true, changes_topic = '{changes}' }}"));
+    world.sync().ok();
+    world.viewtide("check").run().ok();
+    world.set("groups.g.views = ['t']");
+    world.viewtide("check").run().exits(1).says(&[&format!("not authorized to read the topic {changes}")]);
+}
+
 /// On the secured broker, with no right to anything but the topic of `t` and the runs topic.
 fn world_with_acls_for_runs() -> World {
     let world = emulated_world();
