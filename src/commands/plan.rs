@@ -11,7 +11,7 @@ use super::services::Services;
 use super::turns::concurrently;
 use crate::bigquery::{BigQuery, Forecast, sql};
 use crate::diff::FullPull;
-use crate::model::{Error, ErrorKind, Options, Query, Report, ResolvedView, Result, Selection, Source, Status, View};
+use crate::model::{Error, ErrorKind, Options, Report, ResolvedView, Result, Source, Status, View};
 use crate::sync::Preview;
 
 #[derive(Serialize)]
@@ -175,18 +175,10 @@ impl ViewPlan {
 
 /// The run's queries as they are if the census finds no late or returning row.
 pub(super) fn queries(bigquery: &BigQuery, resolved: &ResolvedView, preview: &Preview) -> Result<Vec<PlannedQuery>> {
-    let from = preview.window.from.max(preview.scope.from);
-    let mut queries = Vec::new();
-    if (from.is_some() || resolved.view.retain.is_some()) && resolved.window_part().is_some() {
-        queries.push(("counts", Query::DateCounts));
-    }
-    queries.push(("census", Query::Census(preview.scope.clone())));
-    queries.push(("pull", Query::Pull(Selection { from, ..Selection::default() })));
-
     let mut planned = Vec::new();
-    for (purpose, query) in queries {
-        let sql = sql::query(resolved, &query);
-        planned.push(PlannedQuery { purpose, forecast: bigquery.forecast(&sql)?, sql });
+    for query in &preview.queries {
+        let sql = sql::query(resolved, query);
+        planned.push(PlannedQuery { purpose: query.purpose(), forecast: bigquery.forecast(&sql)?, sql });
     }
     Ok(planned)
 }

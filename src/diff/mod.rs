@@ -21,4 +21,4 @@ pub(crate) use shrinkage::{peaks_after_run, shrinkage_warning};
 pub(crate) use stragglers::Stragglers;
 pub(crate) use update_guard::{holds_updates, updates_warning};
 pub(crate) use watermark::{CursorEvidence, TopCursors, next_watermark};
-pub(crate) use window::{FullPull, Window};
+pub(crate) use window::{FullPull, INTERVAL_SLACK, Window};

@@ -8,8 +8,10 @@ use crate::model::{
     Column, ConfigHashes, Cursor, CursorKind, Error, LastCensus, LastPull, Options, ResolvedView, Result, Watermark,
 };
 
+/// A census or a full pull is due once this share of its interval has passed.
+///
 /// Daily runs start a little earlier or later each day. Without this slack, "24h" would often mean two days.
-const INTERVAL_SLACK: f64 = 0.95;
+pub(crate) const INTERVAL_SLACK: f64 = 0.95;
 
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 

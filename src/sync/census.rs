@@ -16,8 +16,8 @@ use crate::model::{Cursor, OnBadRow, Result, Rows, Selection};
 use crate::state::{ExternalSorter, MergeJoin, Payload, SortedByKey};
 
 pub(super) struct Census {
-    /// What was observed of each key that the pull must return, and of each that the view lacks. Nothing is to be done
-    /// about any other key, unless the pull returns it.
+    /// What was observed of each key that the pull must return, and of each that the view lacks, whose bytes a
+    /// tombstone needs. Nothing is to be done about any other key, unless the pull returns it.
     pub findings: ExternalSorter<Observed>,
     /// The number of keys that the census returned.
     pub keys: u64,
@@ -130,7 +130,7 @@ impl<'a> Listing<'a> {
             let observed = if is_deleted { Observed::ListedAsDeleted } else { Observed::Listed { cursor } };
             if decide(mirrored.as_ref().map(|entry| &entry.payload), observed, policy) != Action::Keep {
                 require_in_pull(prepared, &mut stragglers, cursor, || keys.first_part(row.key));
-                findings.push(id, observed, row.key)?;
+                findings.push(id, observed, &[])?;
             }
         }
         duplicates.refuse(prepared)?;

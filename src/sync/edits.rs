@@ -38,8 +38,9 @@ impl MirrorEdits {
                 self.edits.push_with_value(id, Edit::Replace(entry), key, value)
             }
             entry if entry == published => Ok(()),
-            Some(entry) => self.edits.push(id, Edit::Amend(entry), key),
-            None => self.edits.push(id, Edit::Remove, key),
+            // The mirror has these keys already.
+            Some(entry) => self.edits.push(id, Edit::Amend(entry), &[]),
+            None => self.edits.push(id, Edit::Remove, &[]),
         }
     }
 

@@ -44,7 +44,6 @@ pub(crate) struct Preview {
     /// The rows that the census reads.
     pub scope: Selection,
     /// The run's queries, as they are if the census finds no straggler.
-    #[expect(dead_code)]
     pub queries: Vec<Query>,
     /// Why the mirror was rebuilt from the topic, if it was.
     pub rebuilt: Option<String>,

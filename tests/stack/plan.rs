@@ -42,15 +42,18 @@ fn plan_shows_the_very_sql_that_sync_then_runs_and_its_cost_without_starting_a_j
         server.forget_requests();
         let plan = plan(&world, args);
         assert!(server.requests(Call::Insert).is_empty());
-        assert_eq!((&plan["cost_usd"], &plan["views"][0]["pull_from"]), (&json!(12.5), &json!(pull_from)), "{args}");
+        // A pull of every row needs no census.
+        let cost = if pull_from.is_some() { 12.5 } else { 6.25 };
+        assert_eq!((&plan["cost_usd"], &plan["views"][0]["pull_from"]), (&json!(cost), &json!(pull_from)), "{args}");
         assert_eq!(plan["topics_to_create"].as_array().unwrap().len(), new_topics);
         world.sync_with(args).ok();
         let planned: Vec<_> = plan["views"][0]["queries"].as_array().unwrap().iter().map(|it| &it["sql"]).collect();
         let run: Vec<_> = server.requests(Call::Insert).into_iter().map(|job| job.sql).collect();
         assert_eq!(json!(planned), json!(run), "{args}");
     }
-    world.config("bigquery.max_bytes_per_run = '1 TiB'\nviews.t.latest_by = 'n'");
-    let said = ["columns or settings have changed", "defeats pruning", "over the 1.0 TiB", "$12.50", "$6.25 a TiB"];
+    world.config("bigquery.max_bytes_per_run = '512 GiB'\nviews.t.latest_by = 'n'");
+    let said =
+        ["columns or settings have changed", "defeats pruning", "over the 512.0 GiB", "1.0 TiB ($6.25)", "$6.25 a TiB"];
     world.viewtide("plan").run().ok().says(&said);
 }
 

@@ -95,7 +95,8 @@ fn the_metrics_file_counts_every_run_once_and_is_written_after_a_failure_too() {
     let metrics = sync(0);
     assert_eq!(sample(&metrics, "keys", r#"view="t""#), 3);
     assert_eq!(["created", "unchanged"].map(|outcome| sample(&metrics, "rows_total", outcome)), [3, 3]);
-    assert_eq!(sample(&metrics, "billed_bytes_total", ""), 2 * billed);
+    // The first load has started one query, and the second run two.
+    assert_eq!(sample(&metrics, "billed_bytes_total", ""), 3 * billed);
     assert_eq!(fs::metadata(world.path("viewtide.prom")).unwrap().permissions().mode() & 0o777, 0o644);
     world.sync_with("--metrics-file missing/viewtide.prom").exits(3).says(&["cannot write the metrics"]);
 

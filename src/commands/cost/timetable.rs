@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::config::Schedule;
+use crate::diff::INTERVAL_SLACK;
 
 pub(super) const SECONDS_PER_DAY: i64 = 86_400;
 
@@ -14,9 +15,6 @@ const DAYS_AVERAGED: i64 = 52 * 7;
 const ENOUGH_FOR_WEEKS: usize = 10_000;
 /// With this many, the days so far stand for the others. Only a schedule with seconds gets here.
 const ENOUGH_FOR_DAYS: usize = 40_000;
-
-/// A run takes a census or a full pull once this share of its interval has passed.
-const DUE_SHARE: f64 = 0.95;
 
 /// A schedule's times in the coming days.
 pub(super) struct Timetable {
@@ -101,7 +99,7 @@ fn is_enough(times: usize, days: i64) -> bool {
 
 fn is_due(last_second: Option<i64>, second: i64, interval: Duration) -> bool {
     let Some(last_second) = last_second else { return true };
-    (second - last_second) as f64 >= interval.as_secs_f64() * DUE_SHARE
+    (second - last_second) as f64 >= interval.as_secs_f64() * INTERVAL_SLACK
 }
 
 #[cfg(test)]

@@ -99,7 +99,7 @@ impl SegmentMerge {
         Ok(self.replaced.find(hash).or_else(|| self.kept.find(hash)).and_then(|found| found.entry))
     }
 
-    /// Call this right after [`Self::old_entry`].
+    /// Call this right after [`Self::old_entry`]. `key` is needed only for a new record or a new key.
     #[inline]
     pub(super) fn apply(&mut self, hash: u128, edit: Edit, key: &[u8], new_value: &[u8]) -> io::Result<()> {
         let is_base = self.is_base();
@@ -108,11 +108,11 @@ impl SegmentMerge {
         match (edit, old) {
             (Edit::Replace(entry), _) => self.writer.push(hash, Some(entry), key, new_value)?,
             _ if edit.entry() == old_entry => return Ok(()),
-            (Edit::Amend(entry), Some(old)) => {
+            (Edit::Amend(entry), Some(old)) if old.entry.is_some() => {
                 old.layer.load_value(&mut self.value)?;
-                self.writer.push(hash, Some(entry), key, &self.value)?;
+                self.writer.push(hash, Some(entry), old.layer.key(), &self.value)?;
             }
-            (Edit::Amend(entry), None) => self.writer.push(hash, Some(entry), key, &[])?,
+            (Edit::Amend(entry), _) => self.writer.push(hash, Some(entry), key, &[])?,
             // Nothing lies below a base, so it needs no removals.
             (Edit::Remove, _) if is_base => {}
             (Edit::Remove, _) => self.writer.push(hash, None, &[], &[])?,

@@ -26,8 +26,10 @@ fn history_is_keyed_on_its_date_keeps_what_ages_out_and_notices_a_backfill() {
     server.forget_requests();
     let report = world.sync().ok().report(VIEW);
     assert_eq!((report.pulled, report.sent()), (3, (1, 0, 0)));
-    let census = server.requests(Call::Insert).into_iter().find(|insert| insert.purpose == "census").unwrap();
-    assert!(census.sql.contains("2025-01-04") && !census.sql.contains("0001-01-01"), "only the window: {}", census.sql);
+    let mut jobs = server.requests(Call::Insert);
+    jobs.retain(|insert| insert.purpose == "census" || insert.purpose == "pull");
+    let [pull] = &jobs[..] else { panic!("the pull of whole dates is its own census") };
+    assert!(pull.sql.contains("2025-01-04") && !pull.sql.contains("0001-01-01"), "only the window: {}", pull.sql);
 
     world.sql("INSERT INTO log VALUES ('b', $D2, 'open')");
     let report = world.sync().ok().report(VIEW);

@@ -33,7 +33,8 @@ fn several_streams_are_read_at_once() {
 
     let reads: Vec<_> = server.requests(Call::ReadRows).into_iter().filter(|read| read.purpose == "pull").collect();
     let streams: BTreeSet<_> = reads.iter().map(|read| &read.path).collect();
-    assert_eq!((streams.len(), reads.len()), (4, 4), "a stream that was kept waiting would be opened again");
+    // A first load reads the result twice: its keys, and then its rows.
+    assert_eq!((streams.len(), reads.len()), (2 * 4, 2 * 4), "a stream that was kept waiting would be opened again");
     assert!(server.requests(Call::Page).is_empty());
     assert_loaded(&world, 100);
 }
@@ -56,12 +57,14 @@ fn a_broken_stream_resumes_at_the_rows_taken() {
     throttled.metadata_mut().insert_bin("google.rpc.retryinfo-bin", MetadataValue::from_bytes(&[0x0a, 2, 0x10, 1]));
     let breaks =
         [Status::unavailable("gone"), Status::unknown("?"), Status::internal("Received RST_STREAM"), throttled];
-    server.script(|request| request.is(Call::ReadRows, "pull"), breaks.map(|status| Fault::Grpc(1, status)));
+    // The keys are read first. The breaks hit the read whose rows are sent.
+    let faults = [Fault::Pass].into_iter().chain(breaks.map(|status| Fault::Grpc(1, status)));
+    server.script(|request| request.is(Call::ReadRows, "pull"), faults);
     server.script(|request| request.is(Call::CreateSession, "pull"), [Fault::Grpc(0, Status::unavailable("soon"))]);
     assert_eq!(world.sync().ok().report("t").pulled, 12);
 
     let reads = server.requests(Call::ReadRows).into_iter().filter(|read| read.purpose == "pull");
-    assert_eq!(reads.map(|read| read.number("offset").unwrap()).collect::<Vec<_>>(), [0, 2, 4, 6, 8]);
+    assert_eq!(reads.map(|read| read.number("offset").unwrap()).collect::<Vec<_>>(), [0, 0, 2, 4, 6, 8]);
     assert_loaded(&world, 12);
 }
 
@@ -119,6 +122,6 @@ fn a_result_whose_streams_give_no_row_is_read_over_rest_and_not_paid_for_again()
     server.set(|rules| rules.batch_rows = 2);
     server.always(|request| request.call == Call::ReadRows, Fault::Grpc(0, Status::resource_exhausted("no quota")));
     world.sync().ok().says(&["REST", "no quota"]);
-    assert_eq!(server.requests(Call::Insert).len(), 2);
+    assert_eq!(server.requests(Call::Insert).len(), 1);
     assert_loaded(&world, 8);
 }
