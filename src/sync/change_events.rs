@@ -37,7 +37,7 @@ impl<'a> ChangeEvents<'a> {
         self.buffer.clear();
         let now_ms = self.cx.host.now().as_millisecond();
         let is_change = self.encoder.write(op, before, after, now_ms, &mut self.buffer)?;
-        Ok(is_change.then_some(&self.buffer))
+        Ok(is_change.then_some(self.buffer.as_slice()))
     }
 
     /// What the mirror must store for a record with this value, so that it can be a later change's `before`.

@@ -191,7 +191,8 @@ impl<'a> Replay<'a> {
                 RecordKind::Own => {
                     schema_ids.extend(last.schema_id);
                     // The cursor stays unknown, because the run that wrote the record may have had another config.
-                    Ok(Edit::Replace(MirrorEntry { fingerprint: last.fingerprint, ..MirrorEntry::default() }))
+                    let own_record = MirrorEntry { fingerprint: last.fingerprint, ..MirrorEntry::default() };
+                    Ok(Edit::Replace(own_record))
                 }
                 // Even an unchanged row must be written again, so that its record names the new source.
                 RecordKind::OtherSource if options.adopt => {
