@@ -11,7 +11,7 @@ use super::services::{Services, state_of};
 use crate::kafka::Kafka;
 use crate::model::{Description, Error, ErrorKind, Options, Registry, Report, Result, Source, Topic, View, printable};
 use crate::registry::SchemaRegistry;
-use crate::state::Store;
+use crate::state::{Store, temporary_folder};
 use crate::sync::{self, Context, Preview};
 
 /// Kafka and the registry after one request to each. A service that is down then gives one error, not one for each view.
@@ -108,10 +108,10 @@ impl DryRun<'_> {
         let view = self.view;
         let services = self.probed.services;
         let _span = error_span!("rehearsal", view = %printable(&view.name)).entered();
-        let scratch = tempfile::Builder::new().prefix("viewtide-").tempdir().map_err(|cause| {
+        let scratch = temporary_folder().map_err(|cause| {
             Error::new(ErrorKind::Unavailable, "cannot make a temporary folder")
                 .detail(cause.kind())
-                .remedy("point TMPDIR at a writable folder with room for the keys of the largest view")
+                .remedy("point TMPDIR at a writable folder with room for the largest view")
         })?;
         let store = match self.topic.real {
             Some(_) => state_of(services.config, view).link_into(scratch.path())?,

@@ -64,7 +64,7 @@ fn copy_database(dir: &Path) -> io::Result<TempDir> {
     if let Some(lock) = &lock {
         wait_for_lock(lock)?;
     }
-    let copy = tempfile::Builder::new().prefix("viewtide-").permissions(privacy::folder_permissions()).tempdir()?;
+    let copy = privacy::temporary_folder()?;
     let original = dir.join(SLED_FOLDER);
     copy_files(&original, &copy.path().join(SLED_FOLDER))?;
     Seal::of(&original).copy_to(&Seal::of(&copy.path().join(SLED_FOLDER)))?;

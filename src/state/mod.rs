@@ -28,5 +28,6 @@ pub(crate) use mirror::Layering;
 pub(crate) use mirror::{Edit, Mirror, MirrorLookup};
 pub(crate) use overview::Overview;
 pub(crate) use payload::Payload;
-pub(crate) use sorter::ExternalSorter;
+pub(crate) use privacy::temporary_folder;
+pub(crate) use sorter::{ExternalSorter, Sorted};
 pub(crate) use store::{Loaded, StateDir, Store};

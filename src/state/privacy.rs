@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
+use tempfile::TempDir;
 use tracing::{debug, warn};
 
 const FOLDER_MODE: u32 = 0o700;
@@ -15,8 +16,9 @@ const GROUP_AND_OTHERS: u32 = 0o077;
 /// Marks a folder that is meant for everyone, such as `/tmp`.
 const STICKY_BIT: u32 = 0o1000;
 
-pub(super) fn folder_permissions() -> Permissions {
-    Permissions::from_mode(FOLDER_MODE)
+/// A folder in `TMPDIR` for a copy of the state. It is deleted when it is dropped.
+pub(crate) fn temporary_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("viewtide-").permissions(Permissions::from_mode(FOLDER_MODE)).tempdir()
 }
 
 /// Creates a topic's folder, or closes an existing one to others. The same goes for `state_dir`, unless it also holds

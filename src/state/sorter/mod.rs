@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use self::entry::{Header, RunReader, write_entry};
 use self::merge::RunMerge;
-pub(super) use self::merge::Sorted;
+pub(crate) use self::merge::Sorted;
 use super::fault::disk_error;
 use super::payload::Payload;
 use crate::model::{KeyId, Result};
