@@ -82,10 +82,10 @@ spec:
           resources:
             requests:
               cpu: "2"
-              memory: 2Gi
+              memory: 512Mi
             limits:
-              # Memory grows with the number of keys in the views that run at once.
-              memory: 8Gi
+              # Twice the budget, which does not depend on the number of keys.
+              memory: 1Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -9,7 +9,7 @@ use super::options::ViewSelection;
 use super::summary::{summary, urgency};
 use crate::commands::Services;
 use crate::commands::verify::{Findings, Verdict, verify};
-use crate::model::{Result, Status, printable};
+use crate::model::{Options, Result, Status, printable};
 
 #[derive(Args)]
 pub(super) struct VerifyArgs {
@@ -19,13 +19,18 @@ pub(super) struct VerifyArgs {
     /// Sync, sending or deleting each drifted key too, and then compare again
     #[arg(long)]
     repair: bool,
+
+    /// Send the repairs even if there are more than `max_update_percent` allows
+    #[arg(long, requires = "repair")]
+    allow_updates: bool,
 }
 
 pub(super) fn run(args: &VerifyArgs, context: &Context) -> Result<Exit> {
     let config = context.load_config()?;
     let services = Services::new(&config, context.stop.clone());
     let views = args.views.select(&config)?;
-    let report = verify(&services, &views, args.repair, &context.progress)?;
+    let repair = args.repair.then(|| Options { allow_updates: args.allow_updates, ..Options::default() });
+    let report = verify(&services, &views, repair.as_ref(), &context.progress)?;
     context.output.view_errors(report.views.iter().map(|view| (&view.view, &view.error)));
     context.output.result(&report, || text(&report.views, context.output.verbose))?;
     Ok(Exit::worst_of(report.views.iter().map(|view| view.status)))

@@ -46,10 +46,11 @@ pub(crate) struct Verdict {
     pub error: Option<String>,
 }
 
+/// `repair` has the flags for the runs that mend the drift, if there are to be any.
 pub(crate) fn verify(
     services: &Services<'_>,
     views: &[&View],
-    repair: bool,
+    repair: Option<&Options>,
     progress: &dyn Progress,
 ) -> Result<Verification> {
     connect(services, views)?;
@@ -75,7 +76,7 @@ struct Verifier<'a> {
 }
 
 impl Verifier<'_> {
-    fn run(mut self, repair: bool) -> Verdict {
+    fn run(mut self, repair: Option<&Options>) -> Verdict {
         let outcome = self.compare_and_repair(repair);
         self.record_for_status();
 
@@ -95,11 +96,11 @@ impl Verifier<'_> {
         verdict
     }
 
-    fn compare_and_repair(&mut self, repair: bool) -> Result<()> {
+    fn compare_and_repair(&mut self, repair: Option<&Options>) -> Result<()> {
         let comparison = self.compare()?;
         self.verdict.findings = Some(comparison.findings);
-        if repair {
-            self.repair(comparison.repairs)?;
+        if let Some(flags) = repair {
+            self.repair(comparison.repairs, flags)?;
         }
         Ok(())
     }
@@ -108,13 +109,13 @@ impl Verifier<'_> {
     ///
     /// If there are more keys than fit in one round, that round is a full pull, which mends every row that changed with no
     /// new cursor. Further rounds take the rest.
-    fn repair(&mut self, mut repairs: Repairs) -> Result<()> {
+    fn repair(&mut self, mut repairs: Repairs, flags: &Options) -> Result<()> {
         loop {
             // The comparison may have taken hours, so the source is asked again.
             require_ready(self.services, self.view)?;
             let drifted_before = self.verdict.drifted;
             let was_partial = repairs.is_partial;
-            let status = self.sync(repairs);
+            let status = self.sync(repairs, flags);
             if status == Status::Failed || self.is_converging {
                 return Ok(());
             }
@@ -126,8 +127,8 @@ impl Verifier<'_> {
         }
     }
 
-    fn sync(&mut self, repairs: Repairs) -> Status {
-        let options = Options { full: repairs.is_partial, repair: Some(repairs.keys), ..Options::default() };
+    fn sync(&mut self, repairs: Repairs, flags: &Options) -> Status {
+        let options = Options { full: repairs.is_partial, repair: Some(repairs.keys), ..flags.clone() };
         let report = sync_view(self.services, self.view, &options, self.tuning, self.progress);
         let status = report.status;
         self.verdict.bytes_billed += report.bytes_billed;

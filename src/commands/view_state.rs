@@ -28,7 +28,7 @@ pub(crate) struct ViewState {
     pub watermark_moved_at: Option<Timestamp>,
     pub keys: Option<u64>,
     pub deletes_held: u64,
-    /// What the update guard held in the newest run that finished.
+    /// What the update guard held in the newest run that did not fail.
     pub updates_held: u64,
     pub skipped: u64,
     pub last_success_at: Option<Timestamp>,
@@ -41,7 +41,7 @@ pub(crate) struct ViewState {
     /// The time of the newest success, if that is in the future. `last_success_at` is then an older one, or none.
     #[serde(skip)]
     pub(super) success_in_future: Option<Timestamp>,
-    /// The report of the newest success, if it asked for attention.
+    /// The report of the newest run that did not fail, if it asked for attention.
     #[serde(skip)]
     pub(super) attention: Option<Report>,
     /// Why the state cannot be read, if it cannot.
@@ -134,9 +134,10 @@ impl ViewState {
         state.success_in_future = success_times.first().copied().filter(|time| is_in_future(*time, now));
 
         if let Some(success) = successes(runs).next() {
-            let report = &success.entry.report;
+            state.skipped = success.entry.report.skipped;
+        }
+        if let Some(report) = runs.iter().map(|run| &run.entry.report).find(|report| report.status != Status::Failed) {
             state.updates_held = report.updates_held;
-            state.skipped = report.skipped;
             state.attention = (report.status == Status::Attention).then(|| report.clone());
         }
         if let Some(blocked) = overview.note(Blocked::NOTE) {
@@ -204,9 +205,9 @@ pub(super) fn is_in_future(time: Timestamp, now: Timestamp) -> bool {
     time.duration_since(now) > CLOCK_TOLERANCE
 }
 
-/// A run that finished but asked for attention counts as a success.
+/// A run that finished but asked for attention counts as a success. One that the update guard held has not finished.
 fn successes(runs: &[RecordedRun]) -> impl Iterator<Item = &RecordedRun> {
-    runs.iter().filter(|run| run.entry.report.status != Status::Failed)
+    runs.iter().filter(|run| run.entry.report.status != Status::Failed && run.entry.report.updates_held == 0)
 }
 
 fn newest_failure(runs: &[RecordedRun]) -> Option<Failure> {

@@ -29,8 +29,16 @@ impl Options {
     /// Whether these flags concern keys that a window need not contain.
     pub(crate) fn needs_census(&self) -> bool {
         let approves_deletes = self.allow_deletes.is_some() || self.release.is_some();
-        let names_keys = !self.resend_keys.is_empty() || self.repair.is_some();
-        self.census || self.adopt || self.from.is_some() || approves_deletes || names_keys
+        self.census || self.adopt || self.from.is_some() || approves_deletes || self.names_keys()
+    }
+
+    /// Whether a run with these flags may read rows that a run without them would not.
+    pub(crate) fn reads_more_rows(&self) -> bool {
+        self.full || self.resend || self.census || self.adopt || self.from.is_some() || self.names_keys()
+    }
+
+    fn names_keys(&self) -> bool {
+        !self.resend_keys.is_empty() || self.repair.is_some()
     }
 }
 

@@ -132,7 +132,7 @@ impl Judge {
             return check_failure(run, entry, &rows, &live);
         }
         if report.updates_held > 0 {
-            assert!(run.view.max_update_percent.is_some() && !run.options.allow_updates && report.updates_held > 10);
+            assert!(exceeds_update_limit(run, report.updates_held as usize), "a run was held within the limit");
             assert_eq!((report.status, run.records.get()), (Status::Attention, 0), "a held run has sent records");
             assert!(has_kept_watermark(report) && !run.is_announced, "a held run counts as finished");
             return Verdict::RefusedWithCause;
@@ -216,12 +216,13 @@ fn check_update_guard(run: &Evidence<'_>, record: &Stored) {
     run.records.set(run.records.get() + 1);
     let updates = run.updates.get() + usize::from(record.headers.as_ref().unwrap().op == Op::Update);
     run.updates.set(updates);
-    if let Some(max_percent) = run.view.max_update_percent
-        && !run.options.allow_updates
-    {
-        let is_allowed = updates <= 10 || updates as f64 * 100.0 <= max_percent * run.live_keys_at_fence as f64;
-        assert!(is_allowed || run.was_disturbed, "{updates} updates were sent past the guard");
-    }
+    assert!(!exceeds_update_limit(run, updates) || run.was_disturbed, "{updates} updates were sent past the guard");
+}
+
+fn exceeds_update_limit(run: &Evidence<'_>, updates: usize) -> bool {
+    let Some(max_percent) = run.view.max_update_percent else { return false };
+    let is_large_share = updates as f64 * 100.0 > max_percent * run.live_keys_at_fence as f64;
+    updates > 10 && is_large_share && !run.options.allow_updates
 }
 
 fn has_kept_watermark(report: &Report) -> bool {

@@ -3,7 +3,7 @@
 
 use super::context::{Context, ProgressCounter, Stage};
 use super::edits::MirrorEdits;
-use super::payloads::Case;
+use super::payloads::{Case, PulledRow};
 use super::prepare::Prepared;
 use super::pull::KeyFilter;
 use super::row_errors::Duplicates;
@@ -29,14 +29,11 @@ pub(super) struct Comparison {
     pub stragglers: u64,
 }
 
-/// A pulled row: what was observed of it, and whether it has been encoded.
-type PulledRow<'a> = Group<'a, (Observed, bool)>;
-
 /// Compares a pull that has returned every row in scope, so that a key which it lacks is absent from the view.
 pub(super) fn compare_everything(
     cx: &Context<'_>,
     prepared: &Prepared,
-    rows: ExternalSorter<(Observed, bool)>,
+    rows: ExternalSorter<PulledRow>,
 ) -> Result<Comparison> {
     let Prepared { mirror, scope, policy, .. } = prepared;
     let mut comparer = Comparer::new(cx, prepared, rows.len());
@@ -44,7 +41,7 @@ pub(super) fn compare_everything(
     while let Some((id, (mirrored, row))) = join.next()? {
         let published = mirrored.map(|entry| entry.payload);
         if let Some(row) = row {
-            if let Observed::Fetched(version) = row.payload.0
+            if let Observed::Fetched(version) = row.payload.observed
                 && !policy.window.contains(version.cursor)
                 && decide(published.as_ref(), Observed::Listed { cursor: version.cursor }, policy) == Action::Fetch
             {
@@ -63,7 +60,7 @@ pub(super) fn compare_some(
     cx: &Context<'_>,
     prepared: &Prepared,
     findings: ExternalSorter<Observed>,
-    rows: ExternalSorter<(Observed, bool)>,
+    rows: ExternalSorter<PulledRow>,
 ) -> Result<Comparison> {
     let mut comparer = Comparer::new(cx, prepared, rows.len());
     let mut mirror = prepared.mirror.lookup();
@@ -105,9 +102,9 @@ impl<'a> Comparer<'a> {
     }
 
     #[inline]
-    fn add_pulled(&mut self, id: KeyId, published: Option<MirrorEntry>, row: PulledRow<'_>) -> Result<()> {
+    fn add_pulled(&mut self, id: KeyId, published: Option<MirrorEntry>, row: Group<'_, PulledRow>) -> Result<()> {
         self.duplicates.add(&row);
-        let (observed, is_encoded) = row.payload;
+        let PulledRow { observed, is_encoded } = row.payload;
         let action = self.add(id, row.key, Case { published, observed })?;
         let comparison = &mut self.comparison;
         match action {

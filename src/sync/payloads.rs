@@ -24,6 +24,27 @@ impl Payload for Case {
     }
 }
 
+/// What the pull's first read has found out about a row.
+#[derive(Clone, Copy)]
+pub(super) struct PulledRow {
+    pub observed: Observed,
+    /// If not, and the row has to be sent, a second read encodes it.
+    pub is_encoded: bool,
+}
+
+impl Payload for PulledRow {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        self.observed.write(out);
+        self.is_encoded.write(out);
+    }
+
+    #[inline]
+    fn read(bytes: &mut &[u8]) -> io::Result<Self> {
+        Ok(Self { observed: Payload::read(bytes)?, is_encoded: Payload::read(bytes)? })
+    }
+}
+
 const ABSENT: u8 = 0;
 const LISTED: u8 = 1;
 const LISTED_AS_DELETED: u8 = 2;

@@ -38,20 +38,32 @@ pub(super) struct Prepared {
     pub scope: Scope,
 }
 
+/// How a run finds out which keys the view has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RunKind {
+    /// The pull returns every row in scope, and the topic has none of them yet.
+    Load,
+    /// The pull returns every row in scope, so a census query would add nothing.
+    WholePull,
+    /// A census query lists the keys, and the pull returns the window and the stragglers.
+    CensusAndPull,
+    /// It does not find out: between two censuses, a run sees only the window.
+    WindowOnly,
+}
+
 impl Prepared {
-    /// Whether the pull returns every row in scope, so that a census query would add nothing.
-    pub(super) fn pull_is_census(&self) -> bool {
+    pub(super) fn kind(&self) -> RunKind {
         let window = &self.policy.window;
-        window.takes_census && (window.from.is_none() || self.keys.window_part.is_some())
-    }
-
-    pub(super) fn starts_census_query(&self) -> bool {
-        self.policy.window.takes_census && !self.pull_is_census()
-    }
-
-    /// Whether every pulled row is new to the topic.
-    pub(super) fn is_load(&self) -> bool {
-        self.pull_is_census() && self.mirror.keys_in(|segment| self.scope.contains(segment)) == 0
+        let pulls_whole_scope = window.from.is_none() || self.keys.window_part.is_some();
+        if !window.takes_census {
+            RunKind::WindowOnly
+        } else if !pulls_whole_scope {
+            RunKind::CensusAndPull
+        } else if self.mirror.keys_in(|segment| self.scope.contains(segment)) == 0 {
+            RunKind::Load
+        } else {
+            RunKind::WholePull
+        }
     }
 
     /// The rows that the pull fetches, unless a census query adds stragglers.

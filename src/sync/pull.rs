@@ -9,20 +9,20 @@ use super::batches::for_each_batch;
 use super::context::{Context, Stage};
 use super::journal::Journal;
 use super::keyed_rows::{KeyedRow, KeyedRows};
+use super::payloads::PulledRow;
 use super::prepare::Prepared;
 use super::row_errors::{null_key, skip};
 use super::row_reader::{RowReader, Value};
-use crate::diff::{Observed, TopCursors};
+use crate::diff::TopCursors;
 use crate::model::{Batch, KeyId, QueryResult, Result, printable};
-use crate::state::{ExternalSorter, Group};
+use crate::state::{ExternalSorter, Group, Sorted};
 
 /// The bits of a [`KeyFilter`] for each pulled row, and at most.
 const FILTER_BITS_PER_ROW: u64 = 16;
 const MAX_FILTER_BITS: u64 = 32 << 20;
 
 pub(super) struct Pull {
-    /// What was observed of each key, and whether its row is among `values`.
-    pub rows: ExternalSorter<(Observed, bool)>,
+    pub rows: ExternalSorter<PulledRow>,
     pub values: EncodedValues,
     pub top_cursors: TopCursors,
 }
@@ -55,7 +55,8 @@ impl Pull {
             for (position, row) in batch.keyed.rows.iter().enumerate() {
                 let Some(id) = tally.count(row, journal)? else { continue };
                 let value = batch.values.get(position);
-                sorted_rows.push(id, (batch.observed[position], value.is_some()), batch.keyed.key(position))?;
+                let pulled = PulledRow { observed: batch.observed[position], is_encoded: value.is_some() };
+                sorted_rows.push(id, pulled, batch.keyed.key(position))?;
                 values.push(id, value)?;
             }
             Ok(())
@@ -106,11 +107,15 @@ impl<'a> PullTally<'a> {
 }
 
 /// The values of the rows that may have to be sent. The payload tells whether a row can be; if not, its value says why.
-pub(super) struct EncodedValues(pub ExternalSorter<bool>);
+pub(super) struct EncodedValues(ExternalSorter<bool>);
 
 impl EncodedValues {
     pub(super) fn new(cx: &Context<'_>) -> Self {
         Self(ExternalSorter::new(cx.store.dir()))
+    }
+
+    pub(super) fn sorted(self) -> Result<Sorted<bool>> {
+        self.0.sorted()
     }
 
     pub(super) fn value_of(entry: Group<'_, bool>) -> Value<'_> {

@@ -1,13 +1,13 @@
 //! Any run but a load: it finds out all that differs between the view and the mirror, has the guards judge that, and
 //! only then sends it.
 
-use super::census::Listing;
+use super::census::{Census, Listing};
 use super::comparison::{Comparison, compare_everything, compare_some};
 use super::context::{Context, ProgressCounter, Stage, Step};
 use super::holds::baseline;
 use super::journal::Journal;
 use super::payloads::Case;
-use super::prepare::Prepared;
+use super::prepare::{Prepared, RunKind};
 use super::pull::{EncodedValues, Pull};
 use super::save::Outcome;
 use super::sender::{Due, Sender};
@@ -53,51 +53,61 @@ struct Differences {
 
 /// Takes the census if one is due, pulls, and compares. `None` if the update guard holds the run.
 fn find_differences(cx: &Context<'_>, prepared: &Prepared, journal: &mut Journal<'_>) -> Result<Option<Differences>> {
-    let Prepared { resolved, policy, scope, .. } = prepared;
-    let mut census = None;
-    if prepared.starts_census_query() {
-        let result = cx.source.start(resolved, &Query::Census(scope.selection()))?;
-        let found = Listing::read(cx, prepared, &*result.rows(), journal.entry.started_at)?.compare_with_mirror()?;
-        journal.entry.census = found.keys;
-        journal.entry.stragglers = found.stragglers;
-        journal.entry.report.censused = true;
-        census = Some(found);
-    }
+    let kind = prepared.kind();
+    let census = if kind == RunKind::CensusAndPull { Some(take_census(cx, prepared, journal)?) } else { None };
     cx.host.reached(Step::Censused)?;
 
     journal.begin(Stage::Pull)?;
     let selection = census.as_ref().map_or_else(|| prepared.rows_to_pull(), |census| census.to_pull.clone());
-    let result = cx.source.start(resolved, &Query::Pull(selection))?;
+    let result = cx.source.start(&prepared.resolved, &Query::Pull(selection))?;
     let Pull { rows, mut values, top_cursors: pulled_cursors } = Pull::read(cx, prepared, &*result, journal)?;
 
     let mut listed_cursors = pulled_cursors;
     let comparison = if let Some(census) = census {
         listed_cursors = census.top_cursors;
         compare_some(cx, prepared, census.findings, rows)?
-    } else if prepared.pull_is_census() {
+    } else if kind == RunKind::WholePull {
         journal.entry.census = rows.len();
         let comparison = compare_everything(cx, prepared, rows)?;
         journal.entry.stragglers = comparison.stragglers;
         journal.entry.report.censused = true;
         comparison
     } else {
-        // The row at the watermark may have moved on, and an outlier is told by the cursor below it.
-        listed_cursors.add(policy.window.watermark);
+        // The pull may lack the row that set the watermark. Without that cursor, an ordinary new one could be taken for
+        // an outlier, since nothing would lie close below it.
+        listed_cursors.add(prepared.policy.window.watermark);
         compare_some(cx, prepared, ExternalSorter::new(cx.store.dir()), rows)?
     };
     journal.entry.report.unchanged += comparison.unchanged;
 
-    let keys = prepared.mirror.keys().min(prepared.checkpoint.keys.unwrap_or(u64::MAX));
-    if !cx.options.allow_updates && holds_updates(cx.view, comparison.updates, keys) {
+    if let Some(warning) = judge_updates(cx, prepared, comparison.updates) {
         journal.entry.report.updates_held = comparison.updates;
         journal.entry.report.deletes_held = prepared.checkpoint.deletes_held;
-        journal.call_attention(updates_warning(cx.view, comparison.updates, keys));
+        journal.call_attention(warning);
         return Ok(None);
     }
     if let Some(unencoded) = &comparison.unencoded {
         values.add_from(cx, prepared, &*result, unencoded)?;
     }
     Ok(Some(Differences { comparison, values, listed_cursors, pulled_cursors }))
+}
+
+fn take_census(cx: &Context<'_>, prepared: &Prepared, journal: &mut Journal<'_>) -> Result<Census> {
+    let result = cx.source.start(&prepared.resolved, &Query::Census(prepared.scope.selection()))?;
+    let census = Listing::read(cx, prepared, &*result.rows(), journal.entry.started_at)?.compare_with_mirror()?;
+    journal.entry.census = census.keys;
+    journal.entry.stragglers = census.stragglers;
+    journal.entry.report.censused = true;
+    Ok(census)
+}
+
+/// Returns the warning, if the update guard holds the run.
+fn judge_updates(cx: &Context<'_>, prepared: &Prepared, updates: u64) -> Option<String> {
+    let keys = prepared.mirror.keys();
+    if cx.options.allow_updates || !holds_updates(cx.view, updates, keys) {
+        return None;
+    }
+    Some(updates_warning(cx.view, cx.options, &prepared.policy.window, updates, keys))
 }
 
 /// Call this only after the census and the pull are both proven complete.
@@ -129,13 +139,14 @@ fn send_all(
 ) -> Result<()> {
     let mut progress = ProgressCounter::new(cx.host, stage, cases.len());
     let mut cases = cases.sorted()?;
-    let mut values = values.0.sorted()?;
+    let mut values = values.sorted()?;
     while let Some((id, case)) = cases.next()? {
         progress.tick()?;
         // Some rows were encoded in case they had changed, and have not.
         while values.peek_id().is_some_and(|next| next < id) {
             progress.tick()?;
             values.next()?;
+            sender.writer.commit_if_due()?;
         }
         let value = values.take(id)?.map(EncodedValues::value_of);
         sender.send(&Due { id, key: case.key, case: case.payload, value }, journal)?;

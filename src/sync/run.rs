@@ -5,7 +5,7 @@ use tracing::warn;
 use super::context::{Context, Stage, Step};
 use super::journal::Journal;
 use super::load::load;
-use super::prepare::prepare;
+use super::prepare::{RunKind, prepare};
 use super::reconcile::reconcile;
 use super::save::save;
 use super::scope::Scope;
@@ -59,7 +59,7 @@ pub(crate) fn preview(cx: &Context<'_>, topic: &mut dyn Topic) -> Result<Preview
     if Scope::counts_dates(&prepared.resolved, &prepared.policy.window) {
         queries.push(Query::DateCounts);
     }
-    if prepared.starts_census_query() {
+    if prepared.kind() == RunKind::CensusAndPull {
         queries.push(Query::Census(prepared.scope.selection()));
     }
     queries.push(Query::Pull(prepared.rows_to_pull()));
@@ -77,7 +77,7 @@ pub(crate) fn preview(cx: &Context<'_>, topic: &mut dyn Topic) -> Result<Preview
 fn publish(cx: &Context<'_>, topic: &mut dyn Topic, journal: &mut Journal<'_>) -> Result<Option<Checkpoint>> {
     let prepared = prepare(cx, topic, journal)?;
     journal.begin(Stage::Census)?;
-    let outcome = if prepared.is_load() {
+    let outcome = if prepared.kind() == RunKind::Load {
         Some(load(cx, &prepared, topic, journal)?)
     } else {
         reconcile(cx, &prepared, topic, journal)?

@@ -52,6 +52,7 @@ impl<'a> Sender<'a> {
     #[inline]
     pub(super) fn send(&mut self, due: &Due<'_>, journal: &mut Journal<'_>) -> Result<()> {
         let published = due.case.published;
+        // The comparison has decided too, but before the delete guard gave its verdict.
         let mut action = decide(published.as_ref(), due.case.observed, &self.policy);
         if let Err(reason) = self.write_records(due, action)? {
             let resolved = &self.prepared.resolved;

@@ -30,7 +30,7 @@ pub(in crate::state) struct Folder {
 impl Folder {
     /// Turns a failure to read or write the mirror into an error. A damaged mirror is also deleted, because a run that
     /// reads only some blocks would otherwise not notice that it has to rebuild.
-    pub(super) fn fail(&self, cause: io::Error) -> Error {
+    pub(super) fn discard_if_damaged(&self, cause: io::Error) -> Error {
         use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
         if !matches!(cause.kind(), InvalidData | NotFound | UnexpectedEof) {
             return disk_error(&self.path, cause);

@@ -107,6 +107,7 @@ impl SegmentMerge {
         let old_entry = old.as_ref().and_then(|old| old.entry);
         match (edit, old) {
             (Edit::Replace(entry), _) => self.writer.push(hash, Some(entry), key, new_value)?,
+            // Nothing changes. The old entry is not passed, so that it is copied like any other.
             _ if edit.entry() == old_entry => return Ok(()),
             (Edit::Amend(entry), Some(old)) if old.entry.is_some() => {
                 old.layer.load_value(&mut self.value)?;

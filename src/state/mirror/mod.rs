@@ -125,7 +125,7 @@ impl Mirror {
         is_confirmed: impl Fn(i32) -> Option<bool>,
         mut progress: impl FnMut() -> Result<()>,
     ) -> Result<Self> {
-        let fail = |cause| self.folder.fail(cause);
+        let fail = |cause| self.folder.discard_if_damaged(cause);
         let generation = self.generation.number + 1;
         let mut changes_by_segment = changes.len_by_segment().clone();
         for (&id, _) in self.segments.iter().filter(|(_, segment)| segment.is_format_1()) {

@@ -23,7 +23,7 @@ impl<'a> MirrorScan<'a> {
     pub(super) fn new(folder: &'a Folder, segments: VecDeque<(i32, &'a Segment)>) -> Result<Self> {
         let layers = LayerStack::default();
         let mut scan = Self { folder, unopened: segments, segment: 0, layers, next: None, taken_key: Vec::new() };
-        scan.find_next().map_err(|cause| folder.fail(cause))?;
+        scan.find_next().map_err(|cause| folder.discard_if_damaged(cause))?;
         Ok(scan)
     }
 
@@ -71,7 +71,7 @@ impl SortedByKey for MirrorScan<'_> {
     #[inline]
     fn take(&mut self, id: KeyId) -> Result<Option<Self::Item<'_>>> {
         let Some((_, entry)) = self.next.filter(|(next_id, _)| *next_id == id) else { return Ok(None) };
-        self.take_key(id.hash).map_err(|cause| self.folder.fail(cause))?;
+        self.take_key(id.hash).map_err(|cause| self.folder.discard_if_damaged(cause))?;
         Ok(Some(Group { payload: entry, key: &self.taken_key, value: &[], count: 1 }))
     }
 }
@@ -93,15 +93,15 @@ impl<'a> MirrorLookup<'a> {
 
     #[inline]
     pub(crate) fn entry(&mut self, id: KeyId) -> Result<Option<MirrorEntry>> {
-        self.skip_to(id).map_err(|cause| self.folder.fail(cause))?;
+        self.skip_to(id).map_err(|cause| self.folder.discard_if_damaged(cause))?;
         Ok(self.layers.find(id.hash).and_then(|found| found.entry))
     }
 
     /// The value that was stored with the key. It is empty if there is none.
     pub(crate) fn value(&mut self, id: KeyId) -> Result<&[u8]> {
-        self.skip_to(id).map_err(|cause| self.folder.fail(cause))?;
+        self.skip_to(id).map_err(|cause| self.folder.discard_if_damaged(cause))?;
         let Some(found) = self.layers.find(id.hash) else { return Ok(&[]) };
-        found.layer.load_value(&mut self.value).map_err(|cause| self.folder.fail(cause))?;
+        found.layer.load_value(&mut self.value).map_err(|cause| self.folder.discard_if_damaged(cause))?;
         Ok(&self.value)
     }
 

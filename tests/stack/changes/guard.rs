@@ -40,6 +40,7 @@ fn too_many_updates_hold_the_whole_run_until_they_are_allowed() {
     update(&scene, 12, 2);
     assert_eq!(scene.sync().ok().report("t").sent(), (0, 12, 0));
 
+    let last_success = scene.viewtide("status --json").run().ok().json()["views"][0]["last_success_at"].take();
     update(&scene, 13, 3);
     scene.put("t", "new=99@3");
     scene.remove("t", "k59");
@@ -47,6 +48,7 @@ fn too_many_updates_hold_the_whole_run_until_they_are_allowed() {
     assert_holds(&scene, 13);
     let status = scene.viewtide("status --json").run().exits(3).json()["views"][0].take();
     assert_eq!((&status["updates_held"], &status["watermark"]), (&13.into(), &"2025-01-02".into()));
+    assert_eq!(status["last_success_at"], last_success);
     scene.viewtide("status").run().exits(3).says(&["13 updates", "--allow-updates"]);
     scene.viewtide("history").run().ok().says(&["13 updates"]);
     let runs = scene.viewtide("history --json").run().ok().json()["runs"].take();
@@ -87,4 +89,40 @@ fn a_few_updates_a_restamp_and_a_resend_are_never_held() {
     assert_eq!(scene.sync_with("--resend").ok().report("t").updated, 60);
     update(&scene, 11, 4);
     assert_holds(&scene, 11);
+}
+
+#[test]
+fn a_held_run_that_read_more_than_the_window_is_to_be_repeated_as_it_was() {
+    let scene = guarded_scene("changes = true");
+    update(&scene, 1, 3);
+    scene.sync().ok();
+    scene.edit("UPDATE t SET note = 'no new cursor' WHERE n >= 30");
+
+    for command in ["sync --full", "verify --repair"] {
+        scene.viewtide(command).run().exits(3).says(&["30 of 60 rows", "repeat this command with `--allow-updates`"]);
+    }
+    scene.viewtide("verify --repair --allow-updates").run().ok();
+    scene.assert_mirrors("t");
+    assert_eq!(checked_changes(&scene, "t").len(), 1 + 30);
+}
+
+#[test]
+fn a_host_with_an_old_state_measures_against_the_keys_that_are_live_now() {
+    let scene = guarded_scene("changes = false");
+    fs::rename(scene.path("state"), scene.path("standby")).unwrap();
+    scene.fill("t", 60..200, 2);
+    scene.sync().ok();
+    lose_state(&scene);
+    fs::rename(scene.path("standby"), scene.path("state")).unwrap();
+
+    update(&scene, 40, 3);
+    assert_eq!(scene.sync().ok().report("t").sent(), (0, 40, 0));
+}
+
+#[test]
+fn a_hold_names_a_change_of_columns_as_a_possible_cause() {
+    let scene = guarded_scene("cursor = false");
+    scene.config("views.t.exclude_columns = ['note']");
+    scene.sync().exits(3).says(&["or differ for the new columns or settings"]);
+    assert_eq!(scene.sync_with("--allow-updates").ok().report("t").sent(), (0, 60, 0));
 }
