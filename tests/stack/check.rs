@@ -108,7 +108,7 @@ fn a_service_that_is_down_or_a_role_that_is_missing_is_one_problem_for_all_views
     world.set("defaults.key = 'id'\nviews = { a.source = 't', b.source = 't', c.source = 't' }");
     world.config(&format!(
         "state_dir = 'file/state'
-         bigquery = {{ scratch_dataset = 'scratch', max_bytes_per_run = '50 MiB' }}
+         bigquery = {{ scratch_dataset = 'scratch', max_bytes_per_run = '25 MiB' }}
          kafka.brokers = '{CLOSED_PORT}'
          registry.url = 'http://{CLOSED_PORT}'"
     ));

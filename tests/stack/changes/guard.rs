@@ -122,7 +122,7 @@ fn a_host_with_an_old_state_measures_against_the_keys_that_are_live_now() {
 #[test]
 fn a_hold_names_a_change_of_columns_as_a_possible_cause() {
     let scene = guarded_scene("cursor = false");
-    scene.config("views.t.exclude_columns = ['note']");
+    scene.config("views.t.exclude_columns = ['n']");
     scene.sync().exits(3).says(&["or differ for the new columns or settings"]);
     assert_eq!(scene.sync_with("--allow-updates").ok().report("t").sent(), (0, 60, 0));
 }
