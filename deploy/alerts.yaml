@@ -1,4 +1,4 @@
-# Prometheus rules for a source that is rebuilt once a day. docs/operations.md has the runbook.
+# Prometheus rules for a source that is rebuilt once a day. docs/runbook.md says what to do when one fires.
 groups:
   - name: viewtide
     rules:

@@ -227,7 +227,7 @@ mod tests {
         let view = ViewMetrics::new(&config, &config.views[0], ViewState::default(), Totals::default());
         let mut names = names_in(&render(&[view], true).unwrap());
         names.extend(GAUGES.map(|gauge| gauge.name.to_owned()));
-        let page = include_str!("../../docs/operations.md");
+        let page = include_str!("../../docs/monitoring.md");
         let table =
             page.lines().skip_while(|line| !line.starts_with("| Metric |")).map_while(|row| row.split('|').nth(1));
         assert_eq!(names, table.flat_map(names_in).collect(), "the table of metrics");

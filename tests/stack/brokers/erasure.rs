@@ -1,4 +1,4 @@
-//! "Erasing personal data" in docs/operations.md, step by step, down to the broker's files.
+//! docs/erasing.md, step by step, down to the broker's files.
 
 use std::fs;
 use std::path::Path;
