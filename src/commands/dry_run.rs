@@ -107,7 +107,7 @@ impl DryRun<'_> {
     ) -> Result<T> {
         let view = self.view;
         let services = self.probed.services;
-        let _span = error_span!("rehearsal", view = %printable(&view.name)).entered();
+        let _span = error_span!("dry_run", view = %printable(&view.name)).entered();
         let scratch = temporary_folder().map_err(|cause| {
             Error::new(ErrorKind::Unavailable, "cannot make a temporary folder")
                 .detail(cause.kind())
