@@ -38,6 +38,8 @@ const MAX_MESSAGE_BYTES: usize = 129 << 20;
 const STREAM_WINDOW: u32 = 1 << 20;
 /// This must exceed the sum of the streams' windows, or stalled streams would block the others on the connection.
 const CONNECTION_WINDOW: u32 = 1 << 30;
+/// With HTTP/2's default of 16 KiB, every batch would take dozens of reads and wake-ups.
+const MAX_FRAME_BYTES: u32 = STREAM_WINDOW;
 /// The memory to reserve for a stream's first batch. Each later batch is assumed to be as large as the one before.
 const FIRST_BATCH_BYTES: usize = 2 << 20;
 
@@ -243,6 +245,7 @@ fn channel(url: &str) -> Result<Channel, tonic::transport::Error> {
         .user_agent(USER_AGENT)?
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(Duration::from_secs(30))
+        .max_frame_size(MAX_FRAME_BYTES)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW);
     if endpoint.uri().scheme_str() == Some("https") {

@@ -4,13 +4,15 @@
 //! state. So it is given only files that are as it left them.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::Xxh3;
 
 /// Stands in for the checksum while sled has the files open. It is found again only if the process died meanwhile.
 const IN_USE: [u8; 16] = *b"viewtide: in use";
+/// A buffer of this size stays in the CPU's cache. Reading a whole file into fresh memory costs more than hashing it.
+const READ_BYTES: usize = 64 << 10;
 
 pub(super) struct Seal {
     folder: PathBuf,
@@ -72,7 +74,7 @@ fn add_files(folder: &Path, hasher: &mut Xxh3) -> io::Result<()> {
             add_files(&entry.path(), hasher)?;
         } else {
             hasher.update(entry.file_name().as_encoded_bytes());
-            hasher.update(&fs::read(entry.path())?);
+            io::copy(&mut BufReader::with_capacity(READ_BYTES, File::open(entry.path())?), hasher)?;
         }
     }
     Ok(())
