@@ -87,7 +87,7 @@ fn damage_the_log(world: &World) -> u64 {
         let (Some(key), Some(model)) = (key, live.values().next()) else { return 0 };
         world.disturb(format!("{} gets another key's value", key.escape_ascii()));
         world.log.borrow_mut().overwrite(&key, model);
-        world.judge.borrow_mut().note_meddling(&key);
+        world.judge.borrow_mut().note_damage(&key);
         return 0;
     }
     let damaged = if world.one_in(2) {
@@ -100,7 +100,7 @@ fn damage_the_log(world: &World) -> u64 {
     };
     let Some(key) = damaged else { return 0 };
     world.disturb(format!("the log is damaged at {}", key.escape_ascii()));
-    world.judge.borrow_mut().note_meddling(&key);
+    world.judge.borrow_mut().note_damage(&key);
     1
 }
 

@@ -17,6 +17,9 @@ pub(super) struct ChangeJudge {
     rows: BTreeMap<Vec<u8>, Value>,
     /// Records have been lost in a way that no change record tells.
     pub is_out_of_step: bool,
+    /// Keys whose records were damaged in the log, and that no run has written since. A hold can outlast the repair, and no
+    /// run knows what such a key held before.
+    pub damaged: BTreeSet<Vec<u8>>,
 }
 
 impl ChangeJudge {
@@ -38,6 +41,7 @@ impl ChangeJudge {
         }
         for record in run.log.open_records() {
             let op = record.headers.as_ref().unwrap().op;
+            let was_damaged = self.damaged.remove(&record.key);
             let after = record.value.as_ref().map_or(Value::Null, |value| run.registry.decode(value));
             if run.view.changes.is_none() || (op == Op::Read && !is_first_load_done) {
                 self.apply(&record.key, &after);
@@ -52,7 +56,7 @@ impl ChangeJudge {
                 self.apply(&record.key, &envelope["after"]);
                 json!([envelope["op"], envelope["before"], envelope["after"], envelope["changed"]])
             });
-            if !meddled_with.contains(&record.key) {
+            if !was_damaged && !meddled_with.contains(&record.key) {
                 assert_eq!(envelope, expected_envelope(run, op, live.get(&record.key), after), "the change of {key:?}");
             }
         }

@@ -46,6 +46,11 @@ impl Judge {
         self.held.clear();
     }
 
+    pub(super) fn note_damage(&mut self, key: &[u8]) {
+        self.note_meddling(key);
+        self.changes.damaged.insert(key.to_vec());
+    }
+
     pub(super) fn expect_a_refill(&mut self) {
         self.first_load_is_done = false;
         self.changes.is_out_of_step = true;

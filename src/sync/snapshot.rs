@@ -70,7 +70,12 @@ impl TopicSnapshot {
         let partitions = || record.recovery.reached.iter().zip(&self.bounds);
         let is_other_topic = record.topic_id != self.info.identity.topic_id;
         let is_ahead = partitions().any(|(&reached, log)| reached > log.end);
+        // Where another producer has written too, `reached` stops short of the run's own records.
+        let has_records_left = self.bounds.iter().enumerate().any(|(partition, log)| {
+            record.offsets.get(&partition.to_string()).is_some_and(|last_offset| log.contains(last_offset))
+        });
         let is_purged = record.keys > 0
+            && !has_records_left
             && self.bounds.iter().any(|log| log.start > 0)
             && partitions().all(|(&reached, log)| reached <= log.start);
         if is_other_topic || is_ahead || is_purged {
