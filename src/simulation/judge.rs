@@ -66,7 +66,11 @@ impl Judge {
             let before = live.get(&record.key);
             match record.headers.as_ref().unwrap().op {
                 Op::Delete => self.check_tombstone(run, record, before),
-                op => self.check_upsert(run, record, op, before),
+                op => {
+                    self.check_upsert(run, record, op, before);
+                    // The row has returned. A rival may act on that before this run has ended.
+                    self.held.remove(&run.key_of(&record.key));
+                }
             }
             self.written_under.insert(record.key.clone(), run.settings());
         }
