@@ -422,6 +422,8 @@ impl Topic for &Attempt<'_> {
         }
         self.world.log.borrow_mut().run_record = Some(run_record.to_vec());
         self.is_announced.set(true);
+        // A rival may read the run record before this run has ended.
+        self.with_evidence(|run| self.world.judge.borrow_mut().end_holds_of_returned_keys(run));
         if self.is_on_the_current_topic() {
             self.world.judge.borrow_mut().first_load_is_done = true;
         }

@@ -51,6 +51,10 @@ impl Judge {
         self.changes.damaged.insert(key.to_vec());
     }
 
+    pub(super) fn end_holds_of_returned_keys(&mut self, run: &Evidence<'_>) {
+        self.held.retain(|key| !run.keys_read.contains(key) && !run.keys_read_as_deleted.contains(key));
+    }
+
     pub(super) fn expect_a_refill(&mut self) {
         self.first_load_is_done = false;
         self.changes.is_out_of_step = true;
@@ -136,7 +140,7 @@ impl Judge {
         let report = &entry.report;
         let mut rows = run.table.rows(run.view);
         let live = run.log.fold();
-        self.held.retain(|key| !run.keys_read.contains(key) && !run.keys_read_as_deleted.contains(key));
+        self.end_holds_of_returned_keys(run);
         if report.status == Status::Failed {
             return check_failure(run, entry, &rows, &live);
         }
